@@ -1,0 +1,109 @@
+"""The benchmark's data sets, built once and cached as HDF5."""
+
+import gzip
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+CACHE = Path(os.environ.get("GOSSIPML_BENCHMARK_DATA", Path.home() / ".cache" / "gossipml"))
+PHOTO_PACKAGES = ["mate-backgrounds", "plasma-workspace-wallpapers", "lomiri-wallpapers-16.04"]
+CLUSTERS = {"sift-256": 256, "sift-1024": 1024, "fashion": 100, "low-dim": 64, "census-like": 10}
+
+
+def debian_files(*packages):
+    listing = subprocess.run(["dpkg", "-L", *packages], capture_output=True, text=True)
+    if listing.returncode:
+        raise SystemExit(f"This workload needs: apt-get install {' '.join(packages)}")
+    return [Path(line) for line in listing.stdout.splitlines() if line.startswith("/")]
+
+
+def photographs():
+    """The largest file of each picture: wallpapers come in several resolutions."""
+    largest = {}
+    images = [p for p in debian_files(*PHOTO_PACKAGES) if p.suffix in (".jpg", ".png")]
+    for path in sorted(images, key=lambda p: (p.stat().st_size, p)):
+        picture = str(path).partition("/contents/")[0].partition("_3840")[0].partition("_5640")[0]
+        largest[picture] = path
+    return sorted(largest.values())
+
+
+def sift():
+    import cv2
+
+    def describe(path):
+        image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+        _, found = cv2.SIFT_create(60_000, contrastThreshold=0.01).detectAndCompute(image, None)
+        return np.empty((0, 128), np.uint8) if found is None else found.astype(np.uint8)
+
+    with ThreadPoolExecutor(2) as pool:
+        descriptors = np.concatenate(list(pool.map(describe, photographs())))
+    return {"X": np.random.default_rng(0).choice(descriptors, 1_000_000, replace=False)}
+
+
+def half_of_sift():
+    return {"X": load("sift-256")[:500_000]}
+
+
+def fashion():
+    files = {path.name: path for path in debian_files("dataset-fashion-mnist")}
+
+    def both_splits(kind, header):
+        parts = [files[f"{split}-{kind}-ubyte.gz"].read_bytes() for split in ("train", "t10k")]
+        return np.concatenate([np.frombuffer(gzip.decompress(p), np.uint8)[header:] for p in parts])
+
+    return {"X": both_splits("images-idx3", 16).reshape(-1, 784), "y": both_splits("labels-idx1", 8)}
+
+
+def low_dim():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(0, 1.5, (64, 8))
+    return {"X": centres[rng.integers(64, size=2_000_000)] + rng.normal(size=(2_000_000, 8))}
+
+
+def census_like():
+    """68 answers on small integer scales, drawn from 40 latent classes."""
+    rng = np.random.default_rng(0)
+    classes = rng.choice(40, size=2_500_000, p=rng.dirichlet(np.full(40, 2.0)))
+    columns = [
+        rng.binomial(levels, rng.beta(0.7, 0.7, 40)[classes]).astype(np.uint8)
+        for levels in rng.integers(1, 10, 68)
+    ]
+    return {"X": np.column_stack(columns)}
+
+
+def rotated(name):
+    rows = load(name)
+    rotation, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(rows.shape[1],) * 2))
+    return {"X": rows @ rotation.astype(np.float32)}
+
+
+BUILDERS = dict(zip(CLUSTERS, [sift, half_of_sift, fashion, low_dim, census_like], strict=True))
+
+
+def path_of(name):
+    """The cached file of a workload; `NAME-rotated` is a randomly rotated copy."""
+    path = CACHE / f"{name}.h5"
+    if not path.exists():
+        plain = name.removesuffix("-rotated")
+        datasets = BUILDERS[name]() if name == plain else rotated(plain)
+        datasets["X"] = datasets["X"].astype(np.float32)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with h5py.File(path.with_suffix(".part"), "w") as file:
+            file.update(datasets)
+        path.with_suffix(".part").replace(path)
+    return path
+
+
+def load(name):
+    with h5py.File(path_of(name)) as file:
+        return file["X"][:]
+
+
+def start_for(name, rows):
+    """The starting codebook that every tool gets: K rows drawn at random."""
+    n_clusters = CLUSTERS[name.removesuffix("-rotated")]
+    return rows[np.random.default_rng(1).choice(len(rows), n_clusters, replace=False)]
