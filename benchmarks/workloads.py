@@ -55,7 +55,10 @@ def fashion():
         parts = [files[f"{split}-{kind}-ubyte.gz"].read_bytes() for split in ("train", "t10k")]
         return np.concatenate([np.frombuffer(gzip.decompress(p), np.uint8)[header:] for p in parts])
 
-    return {"X": both_splits("images-idx3", 16).reshape(-1, 784), "y": both_splits("labels-idx1", 8)}
+    return {
+        "X": both_splits("images-idx3", 16).reshape(-1, 784),
+        "y": both_splits("labels-idx1", 8),
+    }
 
 
 def low_dim():

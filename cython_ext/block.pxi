@@ -18,6 +18,7 @@ cdef struct Block:
     uint16_t* upper
     uint16_t* lower             # n_groups x capacity
     int16_t* points             # capacity x stride
+    Lookahead ahead             # the next block's rows
     uint16_t least[MAX_BLOCK]   # the least lower bound
     uint8_t doubted[MAX_BLOCK]
     float norm_low[MAX_BLOCK]
@@ -93,6 +94,13 @@ cdef Py_ssize_t loosen(const Book* b, Block* k) noexcept nogil:
     return list_doubted(k, k.least, k.active)
 
 
+cdef inline void fetch(const char* start, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((n_bytes + 63) // 64):
+        prefetch(start + 64 * line, 0, 3)
+    prefetch(start + n_bytes - 1, 0, 3)
+
+
 cdef void tighten(const Book* b, Block* k, const row_t* rows, Py_ssize_t n_active, Py_ssize_t n_padded) noexcept nogil:
     """Step 2: snap the active rows to the grid and measure the distance to their own centroid.
 
@@ -108,10 +116,13 @@ cdef void tighten(const Book* b, Block* k, const row_t* rows, Py_ssize_t n_activ
     cdef Py_ssize_t start = 0, count, j, r
     cdef const uint16_t* listed
     cdef Snapped snapped
+    cdef Py_ssize_t fetched = min(<Py_ssize_t>(grid.width * sizeof(row_t)), 512), lead = 4096 // max(fetched, 128)
     while start < n_active:
         listed, count = k.active + start, min(<Py_ssize_t>BATCH, n_active - start)
         for j in range(count):
             r = listed[j]
+            if start + j + lead < n_active:
+                fetch(<const char*>(rows + listed[j + lead] * grid.width), fetched)
             if r < n_padded:
                 snap_inside(&grid, rows + r * grid.width, b.on_grid + k.labels[r] * grid.stride,
                             k.points + r * grid.stride, &norm_lanes[j], &distance_lanes[j])
@@ -186,7 +197,7 @@ cdef void score_group(const Book* b, Block* k, Py_ssize_t group, const uint16_t*
     cdef Py_ssize_t j, r, lane, start = group * b.group_size, slot = start, padded = round_up(count, LANES)
     cdef float rounding = b.rounding
     while slot < group_end(b, group):
-        score(&b.grid, panel_of(b, slot), k.points, listed, count, scores)
+        score(&b.grid, panel_of(b, slot), k.points, listed, count, scores, &k.ahead)
         if k.barred:
             for j in range(count):
                 lane = b.slot_of[k.barred[listed[j]]] - slot
@@ -278,7 +289,7 @@ cdef void settle(const Book* b, Block* k, const row_t* row, uint16_t r) noexcept
         lower[0] = UNBOUNDED
         slot = group * b.group_size
         while slot < group_end(b, group):
-            score(&b.grid, panel_of(b, slot), k.points, &r, 1, scores)
+            score(&b.grid, panel_of(b, slot), k.points, &r, 1, scores, NULL)
             for lane in range(PANEL):
                 bounds[lane] = lower_bound((<int32_t*>scores)[lane], k.norm_low[r], b.rounding)
             for lane in range(min(<Py_ssize_t>PANEL, b.n_centroids - slot)):
@@ -302,6 +313,9 @@ cdef Py_ssize_t search_block(const Book* b, Block* k, const row_t* rows, Py_ssiz
     if not n_active:
         return 0
     tighten(b, k, rows, n_active, n_padded)
+    # The next block will need about as many of its rows; fetching them all pays only if that is most.
+    k.ahead.next = <const char*>(rows + k.count * b.grid.width)
+    k.ahead.end = k.ahead.next + (2 * n_active > k.count) * k.count * b.grid.width * sizeof(row_t)
     n_active = list_doubted(k, k.least, k.active)
     memcpy(k.previous, k.labels, 4 * k.count)
     score_doubted(b, k)

@@ -95,3 +95,22 @@ def squared_distances(const row_t[:, ::1] rows, const int32_t[::1] labels, const
         for i in range(rows.shape[0]):
             out[i] = squared_distance(&rows[i, 0], &centroids[labels[i], 0], rows.shape[1])
     return result
+
+
+def first_unusable(const row_t[:, ::1] rows, double limit):
+    """The flat position of the first value that is NaN or beyond +-limit, or -1."""
+    cdef Py_ssize_t i, start = 0, size = rows.shape[0] * rows.shape[1], found = -1
+    cdef const row_t* values = &rows[0, 0]
+    cdef row_t highest = <row_t>limit
+    cdef int32_t n_usable
+    with nogil:
+        while row_t is not uint8_t and start < size and found < 0:
+            n_usable = 0
+            for i in range(start, min(start + 4096, size)):
+                n_usable += (values[i] <= highest) & (values[i] >= -highest)
+            if n_usable < min(4096, size - start):
+                found = start
+                while -highest <= values[found] <= highest:
+                    found += 1
+            start += 4096
+    return found

@@ -52,7 +52,8 @@ cdef int best_trial(Pool* p, const Py_ssize_t* trials, int16_t* panel) noexcept 
     for j in range(BATCH):
         listed[j] = j
     while start < p.count:
-        score(p.grid, panel, p.points + start * p.grid.stride, listed, min(<Py_ssize_t>BATCH, p.count - start), scores)
+        score(p.grid, panel, p.points + start * p.grid.stride, listed, min(<Py_ssize_t>BATCH, p.count - start),
+              scores, NULL)
         for i in range(start, min(start + BATCH, p.count)):
             row_scores = <int32_t*>scores + (i - start) * PANEL
             p.improved[i] = 0

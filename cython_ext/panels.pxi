@@ -6,8 +6,14 @@ cdef enum:
     PANEL = 16
     PANEL_VECTORS = PANEL // LANES
     TILE = 6 - 3 * (4 // LANES)    # rows whose accumulators fit the registers
+    FETCH_STEP = 32                # bytes fetched ahead per turn of the inner loop
 
 PANEL_SIZE = PANEL
+
+# Memory to pull into the cache while the products keep the processor busy.
+cdef struct Lookahead:
+    const char* next
+    const char* end
 
 
 cdef inline Py_ssize_t panel_length(Py_ssize_t width) noexcept nogil:
@@ -32,7 +38,8 @@ cdef void place(int16_t* panel, int lane, const int16_t* point, double norm, Py_
 
 
 cdef inline void score_tile(const Geometry* g, const int16_t* panel, const int16_t* points,
-                            const uint16_t* listed, int height, ints* scores) noexcept nogil:
+                            const uint16_t* listed, int height, ints* scores,
+                            const char* ahead, Py_ssize_t step) noexcept nogil:
     cdef ints sums[TILE][PANEL_VECTORS]
     cdef const int16_t* rows[TILE]
     cdef Py_ssize_t d = 0
@@ -42,6 +49,8 @@ cdef inline void score_tile(const Geometry* g, const int16_t* panel, const int16
         for v in range(PANEL_VECTORS):
             sums[r][v] = (<const ints*>panel)[v]
     while True:
+        prefetch(ahead, 0, 2)
+        ahead += step
         panel += 2 * PANEL
         for r in range(height):
             for v in range(PANEL_VECTORS):
@@ -55,14 +64,18 @@ cdef inline void score_tile(const Geometry* g, const int16_t* panel, const int16
 
 
 cdef void score(const Geometry* g, const int16_t* panel, const int16_t* points,
-                const uint16_t* listed, Py_ssize_t count, ints* scores) noexcept nogil:
+                const uint16_t* listed, Py_ssize_t count, ints* scores, Lookahead* ahead) noexcept nogil:
     """16 scores for each listed row."""
     cdef Py_ssize_t j = 0
     while j + TILE <= count:
-        score_tile(g, panel, points, listed + j, TILE, scores + j * PANEL_VECTORS)
+        if ahead and ahead.next < ahead.end:
+            score_tile(g, panel, points, listed + j, TILE, scores + j * PANEL_VECTORS, ahead.next, FETCH_STEP)
+            ahead.next += FETCH_STEP * ((g.width + 1) // 2)
+        else:
+            score_tile(g, panel, points, listed + j, TILE, scores + j * PANEL_VECTORS, <char*>panel, 0)
         j += TILE
     while j + 2 <= count:
-        score_tile(g, panel, points, listed + j, 2, scores + j * PANEL_VECTORS)
+        score_tile(g, panel, points, listed + j, 2, scores + j * PANEL_VECTORS, <char*>panel, 0)
         j += 2
     if j < count:
-        score_tile(g, panel, points, listed + j, 1, scores + j * PANEL_VECTORS)
+        score_tile(g, panel, points, listed + j, 1, scores + j * PANEL_VECTORS, <char*>panel, 0)

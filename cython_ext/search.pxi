@@ -1,7 +1,7 @@
 # The search as Python sees it: any number of rows, block by block, without the GIL.
 
 cdef Py_ssize_t block_capacity(const Book* b, Py_ssize_t n_rows) noexcept nogil:
-    cdef Py_ssize_t fitting = min(max(65536 // b.grid.stride, 128), <Py_ssize_t>MAX_BLOCK)
+    cdef Py_ssize_t fitting = min(max(131072 // b.grid.stride, 256), <Py_ssize_t>MAX_BLOCK)
     return round_up(max(min(fitting, n_rows), 1), 32)
 
 
@@ -13,11 +13,12 @@ def new_bounds(Codebook codebook, Py_ssize_t n_rows):
 
 def search(Codebook codebook, const row_t[:, ::1] rows, int32_t[::1] labels, *,
            uint16_t[:, :, ::1] bounds=None, bint fresh=True, const int32_t[::1] barred=None,
-           const double[::1] weights=None, double[:, ::1] statistics=None):
+           const double[::1] weights=None, double[:, ::1] statistics=None, double[::1] distances=None):
     """Set each row's label to its nearest centroid, other than the one in `barred`.
 
     Unless `fresh`, labels and bounds are those of the last search. `statistics` gains the effect of
-    every changed label; the result is the number of rows with weight that it counted.
+    every changed label; the result is the number of rows with weight that it counted. `distances` gets
+    the squared distances to the labels' centroids.
     """
     cdef const Book* b = &codebook.book
     cdef Py_ssize_t n_rows = rows.shape[0], width = b.grid.width
@@ -28,7 +29,7 @@ def search(Codebook codebook, const row_t[:, ::1] rows, int32_t[::1] labels, *,
     k.capacity, k.fresh = block_capacity(b, n_rows), fresh
     k.points = <int16_t*>aligned_zeros(memory, 2 * k.capacity * b.grid.stride)
     cdef bint stored = bounds is not None, weighted = weights is not None
-    cdef bint counting = statistics is not None, barring = barred is not None
+    cdef bint counting = statistics is not None, barring = barred is not None, measuring = distances is not None
     if not stored:
         k.upper = <uint16_t*>aligned_zeros(memory, 2 * k.capacity * (1 + b.n_groups))
     cdef Py_ssize_t start = 0, j, r, n_scored, n_changed = 0
@@ -51,5 +52,7 @@ def search(Codebook codebook, const row_t[:, ::1] rows, int32_t[::1] labels, *,
                     add_row(&statistics[0, 0], b.centroids, k.labels[r], &rows[start + r, 0], width, weight)
                     if not fresh:
                         add_row(&statistics[0, 0], b.centroids, k.previous[r], &rows[start + r, 0], width, -weight)
+            for r in range(k.count if measuring else 0):
+                distances[start + r] = squared_distance(&rows[start + r, 0], b.centroids + k.labels[r] * width, width)
             start += k.capacity
     return n_changed

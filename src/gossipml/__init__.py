@@ -1,0 +1,31 @@
+"""Decentralized machine learning on MPI, by gossip."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gossipml.errors import InputError as InputError
+    from gossipml.estimators.kmeans import GossipKMeans as GossipKMeans
+    from gossipml.estimators.stored import load as load
+    from gossipml.network.simulator import Simulator as Simulator
+
+__version__ = "0.1.0"
+
+# Imported on first use: a thousand ranks should not each load scikit-learn from one file system.
+_HOMES = {
+    "GossipKMeans": "estimators.kmeans",
+    "InputError": "errors",
+    "Simulator": "network.simulator",
+    "load": "estimators.stored",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gossipml' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"gossipml.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,48 +1,18 @@
-"""Nearest-centroid search on one rank: how rows are cut up and centroids laid out for the kernel."""
+"""Nearest-centroid search on one rank: how centroids are laid out for the kernel."""
 
-import functools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from gossipml.arrays import Floats, Integers, Labels, Rows
 from gossipml.kernels import kernel
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from gossipml.kernels.threads import in_order, segments
 
 GRID_SAMPLE = 1024
-
-
-def segments(rows: Rows, n_centroids: int) -> list[slice]:
-    """Pieces of work for the threads.
-
-    They depend on the shapes alone, so sums are added in one order at any thread count.
-    """
-    n_rows, width = rows.shape
-    enough_work = min(2**21 // max(width, 16), 2**29 // (width * n_centroids))
-    length = max(enough_work, 8 * n_centroids, 512, n_rows // 256)
-    length = math.ceil(n_rows / math.ceil(n_rows / length)) if n_rows else 1
-    return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
-
-
-def in_order(work: Callable[[Item], Result], items: list[Item], threads: int) -> Iterator[Result]:
-    """`map` on threads, holding only a few results at a time."""
-    if threads == 1 or len(items) < 2:
-        yield from map(work, items)
-        return
-    running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+GROUP_WORK = 32  # a bound must stand for at least this many panels x dimensions
 
 
 def grid_around(rows: Rows, centroids: Floats) -> Any:
@@ -51,11 +21,12 @@ def grid_around(rows: Rows, centroids: Floats) -> Any:
     sample = np.concatenate([_spread_over(rows, size), _spread_over(centroids, size // 4)])
     centre = np.median(_spread_over(sample, 32), axis=0) if _lopsided(sample) else sample.mean(0)
     exact_type = np.float64 if rows.dtype == np.float64 else np.float32
-    limit = math.sqrt(np.finfo(exact_type).max)
-    centre = centre.clip(-limit * limit / 2, limit * limit / 2).astype(exact_type).astype(float)
+    largest = float(np.finfo(exact_type).max)
+    centre = centre.clip(-largest, largest).astype(exact_type).astype(float)
     lengths = _sorted_lengths(sample - centre)
     radius = min(1.25 * lengths[-1], 4 * lengths[len(lengths) * 99 // 100 - 1]) or lengths[-1]
-    scale = np.clip(kernel().GRID_RADIUS / max(radius, 1 / limit), 1 / limit, limit)
+    limit = largest**0.8
+    scale = kernel().GRID_RADIUS / min(max(radius, 1 / limit), limit)
     return kernel().Grid(centre, float(exact_type(scale)))
 
 
@@ -81,9 +52,6 @@ def group_size_for(rows: Rows, n_centroids: int) -> int:
     most_groups = min(max(1, int(bytes_per_row / 2)), 1024)
     panels = max(math.ceil(n_centroids / panel / most_groups), GROUP_WORK // width, 1)
     return panel * min(panels, math.ceil(n_centroids / panel))
-
-
-GROUP_WORK = 16
 
 
 def nearby_order(centroids: Floats, group_size: int) -> Integers:
@@ -121,13 +89,14 @@ def plain_codebook(rows: Rows, centroids: Floats) -> Any:
     return kernel().Codebook(grid_around(rows, centroids), centroids, order, group_size)
 
 
-def nearest_labels(rows: Rows, centroids: Floats, threads: int, barred: Labels | None = None) -> Labels:
-    """The label of each row's nearest centroid, other than its label in `barred`."""
+def nearest_labels(rows: Rows, centroids: Floats, threads: int, **per_row: Rows) -> Labels:
+    """The label of each row's nearest centroid. `per_row` takes the kernel's `barred` and `distances`."""
     labels = np.empty(len(rows), np.int32)
-    search = functools.partial(kernel().search, plain_codebook(rows, centroids))
+    codebook = plain_codebook(rows, centroids)
 
     def label(part: slice) -> None:
-        search(rows[part], labels[part], barred=None if barred is None else barred[part])
+        extras = {name: values[part] for name, values in per_row.items()}
+        kernel().search(codebook, rows[part], labels[part], **extras)
 
     deque(in_order(label, segments(rows, len(centroids)), threads), maxlen=0)
     return labels

@@ -1,0 +1,3 @@
+from gossipml.cli.main import main
+
+raise SystemExit(main())

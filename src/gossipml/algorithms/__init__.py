@@ -1,0 +1,1 @@
+"""Node programs. They import no driver, no file format and no clock."""

@@ -1,0 +1,43 @@
+"""Passes over a node's rows."""
+
+from collections.abc import AsyncIterator, Callable
+
+import numpy as np
+
+from gossipml.arrays import Floats
+from gossipml.gossip.group import Gossip
+from gossipml.gossip.lowest import keep_lowest, lowest_of_all
+from gossipml.kernels.threads import Result, in_order, segments
+from gossipml.network.node import Node
+from gossipml.shard import Shard
+
+
+async def each_part(
+    node: Node, shard: Shard, n_centroids: int, work: Callable[[slice], Result]
+) -> AsyncIterator[Result]:
+    """Do the work on the node's threads, letting messages move in between."""
+    for result in in_order(work, segments(shard.rows, n_centroids), node.threads):
+        await node.pause()
+        yield result
+
+
+async def rows_with_lowest_keys(
+    gossip: Gossip, shard: Shard, count: int, keys_of: Callable[[slice], Floats]
+) -> tuple[Floats, Floats]:
+    """The rows with the lowest finite keys among all nodes, lowest first; and their weights."""
+    # Key, row number, and place in the shard: the rows themselves are copied only at the end.
+    best = np.empty((0, 3))
+
+    def shortlist(part: slice) -> Floats:
+        keys = keys_of(part)
+        limit = np.partition(keys, count - 1)[count - 1] if len(keys) > count else np.inf
+        places = np.flatnonzero((keys <= limit) & (keys < np.inf))
+        return np.column_stack([keys[places], shard.numbers_of(part)[places], part.start + places])
+
+    async for records in each_part(gossip.node, shard, count, shortlist):
+        best = keep_lowest(np.concatenate([best, records]), count)
+    places = best[:, 2].astype(int)
+    best[:, 2] = 1 if shard.weights is None else shard.weights[places]
+    records = np.column_stack([best, shard.rows[places]])
+    records = await lowest_of_all(gossip, records, count)
+    return np.ascontiguousarray(records[:, 3:]), records[:, 2]

@@ -1,0 +1,64 @@
+"""Parse the flags, run the command, and turn its outcome into an exit status."""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from gossipml import __version__
+from gossipml.cli import demo, doctor, kmeans
+from gossipml.errors import InputError, PeerError
+from gossipml.network.cores import BLAS_VARIABLES
+from gossipml.network.world import launched_rank
+
+BAD_INPUT = 2
+FAILED = 1
+INTERRUPTED = 130
+GRACE_SECONDS = 1
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see: {self.prog} --help)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="gossipml", description="Decentralized machine learning on MPI, by gossip."
+    )
+    parser.add_argument("--version", action="version", version=f"gossipml {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for family in kmeans, demo, doctor:
+        family.add_commands(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    if "numpy" not in sys.modules and not any(name in os.environ for name in BLAS_VARIABLES):
+        # Or each rank starts a thread per core as numpy loads. The kernels have their own threads.
+        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    try:
+        flags = build_parser().parse_args(argv)
+        flags.argv = argv
+        return flags.command(flags) or 0
+    except InputError as error:
+        return _fail(f"gossipml: error: {error}", BAD_INPUT)
+    except PeerError as error:
+        return _fail(f"gossipml: {error}", FAILED)
+    except KeyboardInterrupt:
+        return _fail("gossipml: interrupted", INTERRUPTED)
+    except Exception:
+        return _fail(traceback.format_exc(), FAILED)
+
+
+def _fail(message: str, status: int) -> int:
+    """Every rank has the error; the first speaks for all."""
+    if launched_rank() == 0:
+        print(message.rstrip(), file=sys.stderr, flush=True)
+    else:
+        time.sleep(GRACE_SECONDS)  # a launcher ends all ranks as soon as one exits with an error
+    return status

@@ -1,0 +1,72 @@
+"""What the user sees: progress on stderr, a summary on stdout."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gossipml.network.world import launched_rank, launched_size
+
+LOG_SECONDS = 5
+
+
+def _on_terminal() -> bool:
+    """A launcher pipes its ranks' stderr, so ask where the launcher's own goes."""
+    if sys.stderr.isatty():
+        return True
+    launcher_stderr = os.path.realpath(f"/proc/{os.getppid()}/fd/2")
+    return launched_size() > 1 and launcher_stderr.startswith(("/dev/pts/", "/dev/tty"))
+
+
+@contextlib.contextmanager
+def progress(most_iterations: int) -> Iterator[Callable[[str], None]]:
+    """A function to call after each iteration: a bar on a terminal, a line now and then in a log."""
+    if launched_rank() == 0 and _on_terminal():
+        from tqdm import tqdm
+
+        layout = "iteration {n} of at most {total} |{bar}| {elapsed}{postfix}"
+        with tqdm(total=most_iterations, bar_format=layout, leave=False, ncols=80) as bar:
+
+            def advance(state: str) -> None:
+                bar.set_postfix_str(state, refresh=False)
+                bar.update()
+
+            yield advance
+        return
+    count, last_line = 0, -float("inf")
+
+    def log(state: str) -> None:
+        nonlocal count, last_line
+        count += 1
+        if time.monotonic() - last_line >= LOG_SECONDS:
+            last_line = time.monotonic()
+            print(f"iteration {count}: {state}", file=sys.stderr, flush=True)
+
+    yield log
+
+
+def conclude(
+    summary: dict[str, Any], lines: list[str], as_json: bool, warning: str | None = None
+) -> None:
+    if launched_rank() == 0:
+        if warning:
+            print(f"gossipml: warning: {warning}", file=sys.stderr)
+        print(json.dumps(summary) if as_json else "\n".join(lines), flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def where(summary: dict[str, Any], simulated: bool) -> str:
+    return counted(summary["n_ranks"], "simulated node" if simulated else "rank")
+
+
+def costs(summary: dict[str, Any]) -> str:
+    return (
+        f"read {summary['read_seconds']:.2f} s, computed {summary['fit_seconds']:.2f} s; a rank sent "
+        f"{summary['messages_per_rank']:,.0f} messages, {summary['bytes_per_rank'] / 1e6:,.1f} MB"
+    )

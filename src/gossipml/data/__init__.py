@@ -1,0 +1,1 @@
+"""Files: finding and reading the input, writing results."""

@@ -1,0 +1,156 @@
+"""Result files: plain HDF5, written whole or not at all."""
+
+import contextlib
+import json
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipml import __version__
+from gossipml.arrays import Floats
+from gossipml.data import hdf5
+from gossipml.errors import InputError
+from gossipml.shard import refuse_unusable
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Contents:
+    """A result but for its per-row data sets, which the ranks hold."""
+
+    command: str
+    settings: dict[str, Any]
+    summary: dict[str, Any]
+    datasets: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def write_to(self, file: h5py.File) -> None:
+        file.update(self.datasets)
+        file.attrs.update(
+            self.summary,
+            format_version=FORMAT_VERSION,
+            gossipml_version=__version__,
+            command=self.command,
+            settings=json.dumps(self.settings),
+            summary=json.dumps(self.summary),
+        )
+
+
+def read_result(path: str, with_labels: bool = False) -> Contents:
+    with hdf5.reading(path) as file:
+        if not {"format_version", "command", "settings", "summary"} <= set(file.attrs):
+            raise InputError(f"{path} is not a result of gossipml")
+        if file.attrs["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {file.attrs['format_version']}, and this gossipml "
+                f"reads up to {FORMAT_VERSION}: upgrade it"
+            )
+        datasets = {name: file[name][()] for name in file if with_labels or name != "labels"}
+        settings, summary = (json.loads(file.attrs[name]) for name in ("settings", "summary"))
+        return Contents(file.attrs["command"], settings, summary, datasets)
+
+
+def read_model(path: str, with_labels: bool = False) -> Contents:
+    contents = read_result(path, with_labels)
+    if "centroids" not in contents.datasets:
+        raise InputError(f"{path} is a result of `{contents.command}`, which holds no model")
+    return contents
+
+
+def read_centroids(path: str) -> Floats:
+    """From a .npy file or an earlier result."""
+    if not os.path.isfile(path):
+        raise InputError(f"init must be kmeans++, random or a file, and there is no file {path}")
+    if h5py.is_hdf5(path):
+        return read_model(path).datasets["centroids"]
+    try:
+        return as_centroids(np.lib.format.open_memmap(path, "r"), path)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is neither a result nor a .npy of numbers: {error}") from error
+
+
+def as_centroids(values: Any, name: str) -> Floats:
+    values = np.asarray(values)
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must be a matrix of numbers, one centroid per row, "
+            f"not {values.dtype} of shape {values.shape}"
+        )
+    centroids = np.array(values, float, order="C")
+    refuse_unusable(centroids, name)
+    return centroids
+
+
+def draft_path(path: str) -> str:
+    """A new name beside the real file, so that renaming is atomic."""
+    folder, name = os.path.split(os.path.realpath(path))
+    return os.path.join(folder, f".{name[:100]}.{secrets.token_hex(4)}.part")
+
+
+def refuse_overwriting(path: str, inputs: Iterable[str]) -> None:
+    if os.path.exists(path) and any(
+        os.path.exists(i) and os.path.samefile(path, i) for i in inputs
+    ):
+        raise InputError(f"cannot write {path}: it is an input, and would be overwritten")
+
+
+def refuse_as_output(path: str, inputs: Iterable[str]) -> None:
+    """Find out before the long work whether the result can be written."""
+    if os.path.exists(path):
+        if not os.path.isfile(path):
+            raise InputError(f"cannot write {path}: it is a folder or a device")
+        refuse_overwriting(path, inputs)
+        if not os.access(path, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+    if not os.path.basename(path):
+        raise InputError(f"cannot write {path!r}: it names no file")
+    with _explaining(path):
+        draft = draft_path(path)
+        open(draft, "x").close()
+        os.remove(draft)
+
+
+@contextlib.contextmanager
+def _explaining(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"cannot write {path}: {cause}") from error
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[str]:
+    """A draft's name. The draft takes the place of `path` only if the block ends well."""
+    draft = draft_path(path)
+    try:
+        with _explaining(path):
+            yield draft
+            with open(draft, "rb+") as written:
+                os.fsync(written.fileno())
+            os.replace(draft, os.path.realpath(path))
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(draft)
+
+
+@contextlib.contextmanager
+def creating(draft: str) -> Iterator[h5py.File]:
+    # Through a Python file, a full disk is one plain OSError, where HDF5's own driver fails again
+    # at every attempt to close.
+    with open(draft, "wb+") as raw, h5py.File(raw, "w") as file:
+        yield file
+
+
+def save(path: str, contents: Contents) -> None:
+    refuse_as_output(path, [])
+    with replacing(path) as draft, creating(draft) as file:
+        contents.write_to(file)

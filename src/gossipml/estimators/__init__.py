@@ -1,0 +1,1 @@
+"""scikit-learn classes over the same settings and runs as the command line."""

@@ -1,0 +1,122 @@
+"""K-means with scikit-learn's interface."""
+
+import copy
+import os
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import euclidean_distances
+from sklearn.utils.validation import check_is_fitted
+
+from gossipml.arrays import Floats, Labels, Rows
+from gossipml.data import results
+from gossipml.estimators.inputs import network_for, seed_from, share_of, to_shard
+from gossipml.network.cores import threads_per_rank
+from gossipml.network.node import Node
+from gossipml.network.simulator import Simulator
+from gossipml.runs import kmeans
+from gossipml.runs.predict import label_rows
+from gossipml.runs.start import number_rows
+from gossipml.settings import KMeansSettings, gather
+from gossipml.shard import on_unit_sphere
+
+
+@dataclass(eq=False, repr=False)
+class GossipKMeans(
+    KMeansSettings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator
+):
+    """K-means by sum-weight gossip. The parameters are those of `gossipml kmeans --help`.
+
+    `network` is None for the MPI world that the process was started in, an mpi4py communicator, or
+    a `Simulator`. On MPI every rank calls `fit` with its own rows. All else is local.
+
+    Fitting sets `cluster_centers_`, `labels_` (of the rows passed), `inertia_` (of all ranks' rows),
+    `n_iter_`, `history_`, `stop_reason_` and `summary_`.
+    """
+
+    network: Any = field(default=None, kw_only=True)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        network = network_for(self.network)
+        # Simulated nodes share one array. An MPI rank checks its own as part of the run, so that
+        # a fault on one rank is raised on all.
+        whole = to_shard(self, X, sample_weight) if isinstance(network, Simulator) else None
+        seed = seed_from(self.random_state)
+
+        async def program(node: Node) -> kmeans.Fitted:
+            gossip, settings = await kmeans.join(
+                node, gather(KMeansSettings, self, random_state=seed)
+            )
+            if whole:
+                shard = share_of(whole, gossip)
+            else:
+                shard = to_shard(self, X, sample_weight, min_rows=0, threads=node.threads)
+                n_rows, width = shard.rows.shape
+                shard.numbers, _ = await number_rows(gossip, n_rows, width, "X")
+            return await kmeans.fit(gossip, shard, settings)
+
+        fitted = network.run(program, self.n_threads)
+        labels = [each.clustering.labels for each in fitted]
+        self._restore(fitted[0].contents, np.concatenate(labels) if len(labels) > 1 else labels[0])
+        if warning := fitted[0].clustering.warning():
+            warnings.warn(warning, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _restore(self, contents: results.Contents, labels: Labels) -> None:
+        self.cluster_centers_ = contents.datasets["centroids"]
+        self.history_ = contents.datasets["history"]
+        self.labels_ = labels
+        self.summary_ = contents.summary
+        self.inertia_ = contents.summary["inertia"]
+        self.n_iter_ = contents.summary["n_iter"]
+        self.stop_reason_ = contents.summary["stop_reason"]
+        self._n_features_out, self.n_features_in_ = self.cluster_centers_.shape
+        self._fitted_settings = contents.settings
+
+    def _label(self, X: Any, sample_weight: Any = None) -> tuple[Labels, float]:
+        check_is_fitted(self)
+        threads = self.n_threads or threads_per_rank()
+        shard = to_shard(self, X, sample_weight, reset=False, min_rows=0, threads=threads)
+        centroids = results.as_centroids(self.cluster_centers_, "cluster_centers_")
+        return label_rows(shard, centroids, self.spherical, threads)
+
+    def predict(self, X: Any) -> Labels:
+        """The label of each row's nearest centroid."""
+        return self._label(X)[0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the sum of squared distances from these rows to their nearest centroids."""
+        return -self._label(X, sample_weight)[1]
+
+    def transform(self, X: Any) -> Floats:
+        """The distance from each row to each centroid."""
+        check_is_fitted(self)
+        shard = to_shard(self, X, reset=False)
+        rows: Rows = (on_unit_sphere(shard) if self.spherical else shard).rows
+        centre = self.cluster_centers_.mean(0)  # the expanded form cancels far from the origin
+        return euclidean_distances(rows - centre, self.cluster_centers_ - centre)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a result file with `labels_`. This is local: call it on one rank."""
+        check_is_fitted(self)
+        datasets = {
+            "centroids": self.cluster_centers_,
+            "history": self.history_,
+            "labels": self.labels_,
+        }
+        contents = results.Contents("kmeans", self._fitted_settings, self.summary_, datasets)
+        results.save(os.fspath(path), contents)
+
+    def __sklearn_clone__(self) -> Self:
+        # A communicator cannot be copied, so the clone shares it.
+        parameters = self.get_params(deep=False)
+        return type(self)(network=parameters.pop("network"), **copy.deepcopy(parameters))

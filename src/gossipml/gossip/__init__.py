@@ -1,0 +1,1 @@
+"""Sums, minima and agreement among nodes, built from pushes."""

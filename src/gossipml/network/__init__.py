@@ -1,0 +1,1 @@
+"""Where node programs run: MPI ranks, or simulated nodes in one process."""

@@ -1,0 +1,1 @@
+"""Whole jobs as node programs: what the command line and the estimators both run."""

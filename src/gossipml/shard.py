@@ -1,0 +1,78 @@
+"""The rows that one node holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gossipml.arrays import Floats, Integers, Rows
+from gossipml.errors import InputError
+from gossipml.kernels import kernel
+from gossipml.kernels.threads import in_order, segments
+
+MAX_MAGNITUDE = 1e100  # sums of squares must stay finite in float64
+
+
+@dataclass
+class Shard:
+    rows: Rows
+    numbers: range | Integers  # each row's place in the whole data set
+    weights: Floats | None = None
+
+    def numbers_of(self, part: slice) -> Integers:
+        numbers = self.numbers[part]
+        return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+
+    def weights_of(self, part: slice) -> Floats | None:
+        return None if self.weights is None else self.weights[part]
+
+    def weigh(self, values: Floats, part: slice) -> Floats:
+        return values if self.weights is None else values * self.weights[part]
+
+
+def block(n_rows: int, index: int, n_blocks: int) -> range:
+    """The index-th of n_blocks contiguous blocks, whose sizes differ by at most one."""
+    return range(n_rows * index // n_blocks, n_rows * (index + 1) // n_blocks)
+
+
+def working_type(stored: DTypeLike) -> np.dtype[np.generic]:
+    """The smallest type of the kernels that holds the stored values exactly."""
+    exact = [kind for kind in (np.uint8, np.float32) if np.can_cast(stored, kind)]
+    return np.dtype(exact[0] if exact else np.float64)
+
+
+def refuse_unusable(rows: Rows, name: str, first_row: int = 0, threads: int = 1) -> None:
+    limit = min(MAX_MAGNITUDE, float(np.finfo(np.result_type(rows, np.float32)).max))
+    parts = segments(rows)
+    scans = in_order(lambda part: kernel().first_unusable(rows[part], limit), parts, threads)
+    for part, position in zip(parts, scans, strict=True):
+        if position >= 0:
+            row, column = divmod(position + part.start * rows.shape[1], rows.shape[1])
+            value = rows[row, column]
+            what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+            raise InputError(
+                f"{name} has {what} at row {first_row + row}, column {column} (counting from 0); "
+                f"values must be finite and within ±{MAX_MAGNITUDE:g}"
+            )
+
+
+def refuse_negative(weights: Floats, name: str, first_row: int = 0) -> None:
+    for row in np.flatnonzero(weights < 0)[:1]:
+        raise InputError(
+            f"{name} has a negative weight, {weights[row]:g}, at row {first_row + row}"
+        )
+
+
+def on_unit_sphere(shard: Shard, overwrite: bool = False) -> Shard:
+    """Rows scaled to length 1. A row of zeros has no direction, so it gets no weight."""
+    in_place = overwrite and shard.rows.dtype.kind == "f"
+    kind = np.result_type(shard.rows, np.float32)
+    rows = shard.rows if in_place else np.empty(shard.rows.shape, kind)
+    directed = np.empty(len(rows), bool)
+    for part in segments(rows):
+        source = shard.rows[part]
+        lengths = np.sqrt(np.einsum("ij,ij->i", source, source, dtype=float))
+        directed[part] = lengths > 0
+        np.divide(source, np.where(lengths > 0, lengths, 1)[:, None], out=rows[part])
+    weights = shard.weights if directed.all() else shard.weigh(directed * 1.0, slice(None))
+    return Shard(rows, shard.numbers, weights)
