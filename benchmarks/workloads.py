@@ -109,4 +109,4 @@ def load(name):
 def start_for(name, rows):
     """The starting codebook that every tool gets: K rows drawn at random."""
     n_clusters = CLUSTERS[name.removesuffix("-rotated")]
-    return rows[np.random.default_rng(1).choice(len(rows), n_clusters, replace=False)]
+    return rows[np.sort(np.random.default_rng(1).choice(len(rows), n_clusters, replace=False))]

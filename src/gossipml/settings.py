@@ -129,7 +129,7 @@ class KMeansSettings(GossipSettings):
     )
     n_init: int = setting(1, "number of starts, of which the best is kept", int, minimum=1)
     max_iter: int = setting(
-        500, "most iterations of one start, those spent on shifting included", int, minimum=1
+        300, "most iterations of one start, those spent on shifting included", int, minimum=1
     )
     tol: float = setting(
         1e-4,

@@ -21,6 +21,7 @@ SEEDING_METHODS = ("kmeans++", "k-means++", "random")
 
 MAX_CODEBOOK = 2**29  # values; seeding sends 2K rows in a message, and MPI counts up to 2^31
 
+PATIENCE = 100  # plain iterations, after which a run that may shift also takes momentum
 SHIFTED_SHARE = 10  # the first try shifts K / 10 centroids
 FAILURES_AT_ONE = 3
 LEAST_GAIN = 1e-4  # relative; a try that gains less has failed
@@ -96,8 +97,12 @@ def refuse_shapes(settings: KMeansSettings, n_rows: int, width: int) -> None:
 
 async def _from_start(lloyd: Lloyd, n_rows: int) -> Clustering:
     await lloyd.begin()
-    stop_reason = await lloyd.descend()
-    if lloyd.settings.shift == "utility" and lloyd.iterations_left > 2 and len(lloyd.centroids) > 1:
+    shifts = lloyd.settings.shift == "utility" and len(lloyd.centroids) > 1
+    stop_reason = await lloyd.descend(lambda *_: shifts and len(lloyd.history) >= PATIENCE)
+    if stop_reason == "good_enough":
+        await lloyd.coast()
+        stop_reason = await lloyd.descend()
+    if shifts and lloyd.iterations_left > 2:
         stop_reason = await _shift(lloyd, stop_reason)
     columns = list(Iteration.__annotations__.items())
     return Clustering(

@@ -14,6 +14,10 @@ from gossipml.settings import KMeansSettings
 from gossipml.shard import Shard
 
 
+MOMENTUM = 0.92
+SETTLING_ITERATIONS = 5
+
+
 class Iteration(NamedTuple):
     """A row of the history."""
 
@@ -68,7 +72,7 @@ class Lloyd:
 
     async def jump_to(self, centroids: Floats, n_shifted: int = 0) -> None:
         """Take centroids that no iteration led to."""
-        await self._assign(unit_length(centroids) if self.settings.spherical else centroids)
+        await self._assign(self._constrained(centroids))
         await self._make_exact()
         self._n_changed, self._n_shifted = max(self._n_changed, 1), n_shifted
 
@@ -91,9 +95,24 @@ class Lloyd:
         await self._make_exact()
         return "max_iter"
 
-    async def _iterate(self) -> Iteration:
+    async def coast(self) -> None:
+        """Iterate with momentum, dropped whenever the inertia rises.
+
+        On large data without clear clusters, plain steps creep one way for hundreds of iterations.
+        """
+        velocity = None
+        while self.iterations_left > SETTLING_ITERATIONS and not self._can_relocate():
+            old, before = self.centroids, self.inertia
+            step = await self._iterate(velocity)
+            if not step.changed or step.move <= self._small_move:
+                return
+            velocity = MOMENTUM * (self.centroids - old) if step.inertia < before else None
+
+    async def _iterate(self, velocity: Floats | None = None) -> Iteration:
         old, self._was_exact = self.centroids, self._exact
         new, n_relocated = await self._next_centroids()
+        if velocity is not None:
+            new = self._constrained(new + velocity)
         await self._assign(new)
         move = float(np.square(new - old).sum())
         # With few pushes the totals are rough. Anything that ends the run rests on exact ones.
@@ -128,10 +147,12 @@ class Lloyd:
         crowded = shifting.by_error(self.totals)[: len(empty)]
         centroids = means(self.centroids, self.totals)
         centroids = shifting.split(centroids, self.totals, crowded, empty[: len(crowded)], self.rng)
-        return unit_length(centroids) if self.settings.spherical else centroids, len(crowded)
+        return self._constrained(centroids), len(crowded)
 
     def _means(self, totals: Floats) -> Floats:
-        centroids = means(self.centroids, totals)
+        return self._constrained(means(self.centroids, totals))
+
+    def _constrained(self, centroids: Floats) -> Floats:
         return unit_length(centroids) if self.settings.spherical else centroids
 
     async def _assign(self, centroids: Floats) -> None:

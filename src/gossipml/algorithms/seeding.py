@@ -46,6 +46,7 @@ async def kmeans_parallel(
     gossip: Gossip, shard: Shard, count: int, rng: np.random.Generator
 ) -> Floats:
     """k-means||: oversample by squared distance, then reduce by weighted greedy k-means++."""
+    uniforms = rng.random((count, kernel().PANEL_SIZE))
     distances = np.full(len(shard.rows), np.inf)
     nearest = np.zeros(len(shard.rows), np.int32)
     candidates = np.empty((0, shard.rows.shape[1]))
@@ -70,7 +71,6 @@ async def kmeans_parallel(
 
     held = np.bincount(nearest, shard.weights, len(candidates)).astype(float)
     weights = await gossip.total(held)
-    uniforms = rng.random((count, kernel().PANEL_SIZE))
     chosen = None
     if gossip.is_first:
         # Sorted, so that neither the order of the draws nor repeated rows affect the choice.
@@ -114,5 +114,6 @@ async def seed(
         own_rng = np.random.default_rng([int(rng.integers(2**63)), gossip.node.rank])
         shard = await local_averages(gossip.alone(), shard, count, own_rng)
     draw = draw_rows if method == "random" else kmeans_parallel
-    centroids = await draw(gossip, shard, count, rng)
+    # A stream of its own, since how much of it is used depends on the data.
+    centroids = await draw(gossip, shard, count, rng.spawn(1)[0])
     return np.resize(centroids, (count, width))

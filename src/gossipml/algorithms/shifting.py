@@ -25,9 +25,15 @@ def split(
     return centroids
 
 
+def _ascending(values: Floats) -> Integers:
+    """Values that differ only by rounding keep their order, so the node count cannot decide a tie."""
+    fractions, exponents = np.frexp(values)
+    return np.argsort(np.ldexp(fractions.round(8), exponents), kind="stable")
+
+
 def by_error(totals: Floats) -> Integers:
     """The clusters that can be split, worst first."""
-    order = np.argsort(-totals[:, ERROR], kind="stable")
+    order = _ascending(-totals[:, ERROR])
     return order[(totals[order, ERROR] > 0) & (totals[order, COUNT] > 1.5)]
 
 
@@ -87,7 +93,7 @@ def shift_least_useful(
     # A centroid is idle only while its neighbour is there to take its rows.
     kept = set(crowded.tolist())
     spare: list[int] = []
-    for label in np.argsort(utility, kind="stable").tolist():
+    for label in _ascending(utility).tolist():
         if label not in kept and len(spare) < len(crowded):
             spare.append(label)
             kept.add(int(neighbours[label]))

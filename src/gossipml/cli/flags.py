@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gossipml.errors import InputError
+from gossipml.network.launcher import STATUS_FILE, launch
 from gossipml.network.world import launched_size, mpi_world
 from gossipml.settings import NetworkSettings, Rule, declared, gather
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from gossipml.network.node import Network
 
 LOCAL_RANKS = Rule("start N ranks on this machine", int, minimum=1, maximum=4096)
-STARTED_BY_US = "GOSSIPML_LAUNCHED"
 
 
 def add_command(
@@ -77,18 +77,14 @@ def add_network(parser: argparse.ArgumentParser) -> None:
 
 
 def network_from(flags: argparse.Namespace) -> "Network":
-    """The network that the flags ask for. With -n, this process becomes the launcher instead."""
-    wants_ranks = flags.n_ranks and STARTED_BY_US not in os.environ
+    """The network that the flags ask for. With -n, this runs the command on the ranks and exits."""
+    wants_ranks = flags.n_ranks and STATUS_FILE not in os.environ
     if (wants_ranks or flags.n_nodes) and launched_size() > 1:
         flag = "-n" if wants_ranks else "--simulate"
         raise InputError(f"{flag} starts its own nodes: use it without mpirun or srun")
     if wants_ranks and flags.n_ranks > 1:
-        from gossipml.network.launcher import launch_command
-
         # -P: a file in the working folder must not stand in for a module.
-        program = [sys.executable, "-P", "-m", "gossipml", *flags.argv]
-        command, environment = launch_command(flags.n_ranks, program)
-        os.execve(command[0], command, environment | {STARTED_BY_US: "1"})
+        sys.exit(launch(flags.n_ranks, [sys.executable, "-P", "-m", "gossipml", *flags.argv]))
     from gossipml.network.simulator import Simulator
 
     if flags.n_nodes:

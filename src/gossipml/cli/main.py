@@ -12,7 +12,8 @@ from gossipml import __version__
 from gossipml.cli import demo, doctor, kmeans
 from gossipml.errors import InputError, PeerError
 from gossipml.network.cores import BLAS_VARIABLES
-from gossipml.network.world import launched_rank
+from gossipml.network.launcher import hand_over
+from gossipml.network.world import in_mpi_job, launched_rank
 
 BAD_INPUT = 2
 FAILED = 1
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         flags.argv = argv
         return flags.command(flags) or 0
     except InputError as error:
-        return _fail(f"gossipml: error: {error}", BAD_INPUT)
+        return hand_over(_fail(f"gossipml: error: {error}", BAD_INPUT))
     except PeerError as error:
         return _fail(f"gossipml: {error}", FAILED)
     except KeyboardInterrupt:
@@ -59,6 +60,7 @@ def _fail(message: str, status: int) -> int:
     """Every rank has the error; the first speaks for all."""
     if launched_rank() == 0:
         print(message.rstrip(), file=sys.stderr, flush=True)
-    else:
-        time.sleep(GRACE_SECONDS)  # a launcher ends all ranks as soon as one exits with an error
+    elif not in_mpi_job():
+        # A launcher ends all ranks when one exits with an error. In an MPI job they leave together.
+        time.sleep(GRACE_SECONDS)
     return status

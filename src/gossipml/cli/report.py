@@ -28,7 +28,7 @@ def progress(most_iterations: int) -> Iterator[Callable[[str], None]]:
         from tqdm import tqdm
 
         layout = "iteration {n} of at most {total} |{bar}| {elapsed}{postfix}"
-        with tqdm(total=most_iterations, bar_format=layout, leave=False, ncols=80) as bar:
+        with tqdm(total=most_iterations, bar_format=layout, leave=False, ncols=80, nrows=24) as bar:
 
             def advance(state: str) -> None:
                 bar.set_postfix_str(state, refresh=False)

@@ -9,7 +9,7 @@ import numpy as np
 from gossipml.arrays import Floats, Integers
 
 ACCURACY = 1e-12  # of a gossiped sum, relative to the sum of its terms' magnitudes
-SHIFT_CANDIDATES = 8
+SHIFT_CANDIDATES = 32
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,11 @@ def shift_round(n_nodes: int, shift: int) -> Round:
 
 def random_shifts(n_nodes: int, rng: np.random.Generator) -> list[int]:
     """Shifts that average to ACCURACY: of a few drawn for each round, the one that mixes best."""
+
+    if n_nodes.bit_count() == 1:
+        # Odd multiples of 1, 2, 4, ... give the exact average in log2(N) rounds.
+        powers = 2 ** rng.permutation(n_nodes.bit_length() - 1)
+        return (powers * (2 * rng.integers(n_nodes, size=len(powers)) + 1) % n_nodes).tolist()
 
     def after(excess: Floats, shift: int) -> Floats:
         mixed = (excess + np.roll(excess, shift)) / 2

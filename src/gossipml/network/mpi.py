@@ -19,10 +19,6 @@ ALARM = N_TAGS  # the tag that says: a rank has failed, stop
 SPIN_SECONDS = 0.002
 
 
-def world_size() -> int:
-    return MPI.COMM_WORLD.size if MPI.Is_initialized() and not MPI.Is_finalized() else 1
-
-
 class MpiNetwork:
     def __init__(self, communicator: MPI.Intracomm = MPI.COMM_WORLD) -> None:
         self.communicator = communicator

@@ -29,16 +29,22 @@ def launched_rank() -> int:
     return next(iter(_numbers_in(RANK_VARIABLES)), 0)
 
 
+def in_mpi_job() -> bool:
+    """Whether MPI is running here, with several ranks. Asking does not start it."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return bool(mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1)
+
+
 def mpi_world() -> Any:
     """MPI's world if it has several ranks, or else None. A lone process does not start MPI."""
     launched = launched_size() > 1 or "PMIX_RANK" in os.environ or "PMI_RANK" in os.environ
     if not launched and "mpi4py.MPI" not in sys.modules:
         return None
     try:
-        from gossipml.network.mpi import MpiNetwork, world_size
+        from gossipml.network.mpi import MpiNetwork
     except (ImportError, RuntimeError) as error:
         raise InputError(NO_LIBRARY) from error
-    if world_size() > 1:
+    if in_mpi_job():
         return MpiNetwork()
     if launched_size() > 1:
         raise InputError(

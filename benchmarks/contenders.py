@@ -1,0 +1,134 @@
+"""One timed fit by one tool, in a process of its own. `kmeans.py` runs this; it prints JSON.
+
+Only the fit is timed: the rows are in memory, and the tool is imported and warmed up.
+"""
+
+import json
+import sys
+import time
+
+import h5py
+import numpy as np
+import workloads
+
+
+def gossipml(rows, start, n_iter, threads=None):
+    from gossipml import GossipKMeans
+
+    model = GossipKMeans(len(start), init=start, max_iter=n_iter, tol=0, shift="off")
+    return model.set_params(n_threads=threads).fit(rows).cluster_centers_
+
+
+def scikit_learn(rows, start, n_iter):
+    from sklearn.cluster import KMeans
+
+    return (
+        KMeans(len(start), init=start, n_init=1, max_iter=n_iter, tol=0).fit(rows).cluster_centers_
+    )
+
+
+def faiss(rows, start, n_iter):
+    from faiss import Kmeans
+
+    model = Kmeans(
+        rows.shape[1],
+        len(start),
+        niter=n_iter,
+        max_points_per_centroid=len(rows),
+        min_points_per_centroid=1,
+    )
+    model.train(rows, init_centroids=start)
+    return model.centroids
+
+
+def onedal(rows, start, n_iter):
+    from daal4py import kmeans
+
+    fit = kmeans(len(start), n_iter, fptype="float", accuracyThreshold=0, assignFlag=False)
+    return fit.compute(rows, start).centroids
+
+
+def superkmeans(rows, start, n_iter):
+    """Approximate, and it takes no start."""
+    from superkmeans import SuperKMeans
+
+    exhaustive = {"sampling_fraction": 1.0, "hierarchical": False, "early_termination": False}
+    model = SuperKMeans(
+        len(start), rows.shape[1], iters=n_iter, max_points_per_cluster=len(rows), **exhaustive
+    )
+    return model.train(rows)
+
+
+def numpy_allreduce(rows, start, n_iter):
+    """What one would write by hand: a blocked product, a sparse sum, one Allreduce."""
+    from mpi4py import MPI
+    from scipy.sparse import csc_matrix
+
+    centroids, n_clusters = start.copy(), len(start)
+    block = max(512, 2**17 // n_clusters)
+    labels = np.empty(len(rows), np.int32)
+    ones, columns = np.ones(len(rows), np.float32), np.arange(len(rows) + 1, dtype=np.int32)
+    for _ in range(n_iter):
+        half_norms, transposed = np.square(centroids).sum(1) / 2, np.ascontiguousarray(centroids.T)
+        for first in range(0, len(rows), block):
+            scores = rows[first : first + block] @ transposed
+            scores -= half_norms
+            labels[first : first + block] = scores.argmax(1)
+        sums = csc_matrix((ones, labels, columns), (n_clusters, len(rows))) @ rows
+        totals = np.column_stack([sums, np.bincount(labels, minlength=n_clusters)])
+        MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, totals)
+        filled = totals[:, -1] > 0
+        centroids[filled] = totals[filled, :-1] / totals[filled, -1:]
+    return centroids
+
+
+def gossipml_defaults(rows, start, seed):
+    from gossipml import GossipKMeans
+
+    return GossipKMeans(len(start), random_state=seed).fit(rows).cluster_centers_
+
+
+def scikit_learn_defaults(rows, start, seed):
+    from sklearn.cluster import KMeans
+
+    return KMeans(len(start), random_state=seed).fit(rows).cluster_centers_
+
+
+# The function, and whether it runs as one rank per core rather than one threaded process.
+TOOLS = {
+    "gossipml": (gossipml, True),
+    "gossipml-threads": (gossipml, False),
+    "gossipml-1-core": (lambda *arguments: gossipml(*arguments, threads=1), False),
+    "scikit-learn": (scikit_learn, False),
+    "faiss": (faiss, False),
+    "oneDAL": (onedal, False),
+    "SuperKMeans": (superkmeans, False),
+    "numpy+Allreduce": (numpy_allreduce, True),
+    "gossipml-defaults": (gossipml_defaults, True),
+    "scikit-learn-defaults": (scikit_learn_defaults, False),
+}
+
+
+def main(tool, workload, argument, output):
+    fit, on_ranks = TOOLS[tool]
+    rank, size, barrier = 0, 1, lambda: None
+    if on_ranks:
+        from mpi4py.MPI import COMM_WORLD
+
+        rank, size, barrier = COMM_WORLD.rank, COMM_WORLD.size, COMM_WORLD.Barrier
+    with h5py.File(workloads.path_of(workload)) as file:
+        data = file["X"]
+        start = workloads.start_for(workload, data)
+        rows = data[len(data) * rank // size : len(data) * (rank + 1) // size]
+    fit(rows[: 8 * len(start)], start, 2)
+    barrier()
+    started = time.perf_counter()
+    centroids = fit(rows, start, int(argument))
+    barrier()
+    if rank == 0:
+        print(json.dumps({"seconds": time.perf_counter() - started}))
+        np.save(output, centroids)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,15 @@
+# gossipml with parallel HDF5. After creating and activating it: pip install .
+name: gossipml
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - h5py=*=mpi_openmpi*
+  - mpi4py>=4
+  - numpy
+  - openmpi>=5
+  - pip
+  - scikit-learn>=1.6
+  - threadpoolctl
+  - tqdm

@@ -1,0 +1,56 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+RANKS = Path(__file__).with_name("ranks")
+
+
+def on_ranks(config):
+    return config.getoption("--with-mpi") or config.getoption("--only-mpi")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Without a launcher pytest-mpi would skip these. network/test_mpi.py launches them instead."""
+    return True if collection_path == RANKS and not on_ranks(config) else None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A rank that fails or skips alone would leave the others waiting."""
+    report = yield
+    if on_ranks(item.config) and item.get_closest_marker("mpi") and not report.passed:
+        from mpi4py import MPI
+
+        print(
+            f"{item.nodeid} {report.outcome}:\n{report.longreprtext}",
+            file=sys.__stderr__,
+            flush=True,
+        )
+        MPI.COMM_WORLD.Abort(1)
+    return report
+
+
+@pytest.fixture
+def reference_data():
+    if "GOSSIPML_REFERENCE_DATA" not in os.environ:
+        pytest.skip("GOSSIPML_REFERENCE_DATA is not set")
+    return Path(os.environ["GOSSIPML_REFERENCE_DATA"])
+
+
+@pytest.fixture
+def large():
+    if "GOSSIPML_LARGE_TESTS" not in os.environ:
+        pytest.skip("needs 6 GB of memory; set GOSSIPML_LARGE_TESTS=1")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
