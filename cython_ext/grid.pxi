@@ -78,26 +78,34 @@ cdef inline floats in_grid_units(const Geometry* g, const row_t* row, Py_ssize_t
         return (values - (<floats*>(g.centre32 + d))[0]) * (<floats*>(g.scales32 + d))[0]
 
 
+cdef inline void snap_vector(const Geometry* g, const row_t* row, const float* centroid, Py_ssize_t d,
+                             int16_t* point, floats* norm, floats* distance) noexcept nogil:
+    cdef floats exact = in_grid_units(g, row, d)
+    cdef floats gap = exact - (<const floats*>(centroid + d))[0]
+    cdef ints snapped = rounded(exact)
+    cdef floats whole = to_floats(snapped)
+    store_shorts(point + d, snapped)
+    distance[0] = distance[0] + gap * gap
+    norm[0] = norm[0] + whole * whole
+
+
 cdef inline void snap_inside(const Geometry* g, const row_t* row, const float* centroid,
                              int16_t* point, floats* norm, floats* distance) noexcept nogil:
     """Snap a row that is presumed inside the ball, reading `stride` values.
 
     The lanes of norm add up to |point|^2, those of distance to |row - centroid|^2 in grid units.
     """
-    cdef floats exact, gap, norms = all_floats(0), gaps = all_floats(0)
-    cdef ints snapped
+    # Two sums of each, since an addition waits for the one before.
+    cdef floats norm_a = all_floats(0), norm_b = norm_a, distance_a = norm_a, distance_b = norm_a
     cdef Py_ssize_t d = 0
-    while d < g.stride:
-        exact = in_grid_units(g, row, d)
-        snapped = rounded(exact)
-        store_shorts(point + d, snapped)
-        gap = exact - (<const floats*>(centroid + d))[0]
-        gaps = gaps + gap * gap
-        exact = to_floats(snapped)
-        norms = norms + exact * exact
-        d += LANES
-    norm[0] = norms
-    distance[0] = gaps
+    while d + LANES < g.stride:
+        snap_vector(g, row, centroid, d, point, &norm_a, &distance_a)
+        snap_vector(g, row, centroid, d + LANES, point, &norm_b, &distance_b)
+        d += 2 * LANES
+    if d < g.stride:
+        snap_vector(g, row, centroid, d, point, &norm_a, &distance_a)
+    norm[0] = norm_a + norm_b
+    distance[0] = distance_a + distance_b
 
 
 cdef struct Snapped:

@@ -34,7 +34,8 @@ def _ascending(values: Floats) -> Integers:
 def by_error(totals: Floats) -> Integers:
     """The clusters that can be split, worst first."""
     order = _ascending(-totals[:, ERROR])
-    return order[(totals[order, ERROR] > 0) & (totals[order, COUNT] > 1.5)]
+    rounding = 1e-12 * abs(totals[:, ERROR].sum())
+    return order[(totals[order, ERROR] > rounding) & (totals[order, COUNT] > 1.5)]
 
 
 async def give_farthest_rows(

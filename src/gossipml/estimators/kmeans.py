@@ -103,7 +103,12 @@ class GossipKMeans(
         shard = to_shard(self, X, reset=False)
         rows: Rows = (on_unit_sphere(shard) if self.spherical else shard).rows
         centre = self.cluster_centers_.mean(0)  # the expanded form cancels far from the origin
-        return euclidean_distances(rows - centre, self.cluster_centers_ - centre)
+        distances = euclidean_distances(rows - centre, self.cluster_centers_ - centre)
+        # It also cancels for a row very near a centroid, so that distance is taken directly.
+        nearest = distances.argmin(1)
+        gaps = rows - self.cluster_centers_[nearest]
+        distances[np.arange(len(rows)), nearest] = np.linalg.norm(gaps, axis=1)
+        return distances
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a result file with `labels_`. This is local: call it on one rank."""

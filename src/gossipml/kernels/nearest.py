@@ -17,7 +17,7 @@ GROUP_WORK = 32  # a bound must stand for at least this many panels x dimensions
 
 def grid_around(rows: Rows, centroids: Floats) -> Any:
     """A grid that holds nearly all rows. Points beyond it cost time, never accuracy."""
-    size = min(GRID_SAMPLE, max(64, len(rows) // 64))
+    size = min(GRID_SAMPLE, max(64, len(rows) // 256))
     sample = np.concatenate([_spread_over(rows, size), _spread_over(centroids, size // 4)])
     centre = np.median(_spread_over(sample, 32), axis=0) if _lopsided(sample) else sample.mean(0)
     exact_type = np.float64 if rows.dtype == np.float64 else np.float32

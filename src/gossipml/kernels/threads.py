@@ -1,6 +1,8 @@
 """Sharing one pass over the rows among a rank's threads."""
 
+import functools
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,7 +21,8 @@ def segments(rows: Rows, n_centroids: int = 1) -> list[slice]:
     """
     n_rows, width = rows.shape
     enough_work = min(2**21 // max(width, 16), 2**29 // (width * n_centroids))
-    length = max(enough_work, 8 * n_centroids, 512, n_rows // 256)
+    # Each piece makes its own K x D sums, which must cost little beside its rows.
+    length = max(enough_work, min(64 * n_centroids, n_rows // 6), 8 * n_centroids, n_rows // 256, 512)
     length = math.ceil(n_rows / math.ceil(n_rows / length)) if n_rows else 1
     return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
 
@@ -29,11 +32,17 @@ def in_order(work: Callable[[Item], Result], items: list[Item], threads: int) ->
     if threads == 1 or len(items) < 2:
         yield from map(work, items)
         return
+    pool = _pool(threads, os.getpid())
     running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
+    for item in items:
+        running.append(pool.submit(work, item))
+        if len(running) > 2 * threads:
             yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Kept between passes; a forked process has lost the threads and needs its own."""
+    return ThreadPoolExecutor(threads)
