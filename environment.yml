@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.11
   - h5py=*=mpi_openmpi*
+  - matplotlib-base
   - mpi4py>=4
   - numpy
   - openmpi>=5

@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 import workloads
 from contenders import TOOLS
+from tables import header, row
 
 from gossipml.network.cores import allowed_cores
 from gossipml.network.launcher import launch_command
@@ -68,16 +69,6 @@ def race(tools, workload, argument, repeats):
     rows = workloads.load(workload)
     errors = {tool: sse(rows, np.load(f"{SCRATCH.name}/{tool}.npy")) for tool in tools}
     return {tool: statistics.median(times) for tool, times in seconds.items()}, errors
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(title, *cells):
-    print(f"\n{title}\n")
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def speed(flags):

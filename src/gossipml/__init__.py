@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gossipml.errors import InputError as InputError
+    from gossipml.estimators.functions import aggregate as aggregate
+    from gossipml.estimators.functions import run as run
     from gossipml.estimators.kmeans import GossipKMeans as GossipKMeans
     from gossipml.estimators.stored import load as load
     from gossipml.network.simulator import Simulator as Simulator
+    from gossipml.partition import deal as deal
 
 __version__ = "0.1.0"
 
@@ -16,6 +19,9 @@ _HOMES = {
     "GossipKMeans": "estimators.kmeans",
     "InputError": "errors",
     "Simulator": "network.simulator",
+    "aggregate": "estimators.functions",
+    "deal": "partition",
+    "run": "estimators.functions",
     "load": "estimators.stored",
 }
 __all__ = list(_HOMES)

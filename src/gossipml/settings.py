@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +12,8 @@ from gossipml.errors import InputError
 Settings = TypeVar("Settings")
 
 MAX_CLUSTERS = 2**20
+AGGREGATES = ("min", "max", "sum", "mean")
+TOPOLOGIES = ("random", "exponential", "ring", "torus")
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,14 @@ class Rule:
     minimum: float = 0
     maximum: float = math.inf
     metavar: str | None = None
+    form: "Form | None" = None
+
+    def parse(self, text: str) -> Any:
+        return (self.form.parse if self.form else self.kind)(text)
 
     def allowed(self) -> str:
+        if self.form:
+            return self.form.allowed
         if self.choices:
             return "one of " + ", ".join(self.choices)
         if self.kind is bool:
@@ -36,6 +45,8 @@ class Rule:
         return f"{noun} from {self.minimum} to {self.maximum}"
 
     def accepts(self, value: Any) -> bool:
+        if self.form:
+            return self.form.accepts(value)
         if self.choices:
             return isinstance(value, str) and value in self.choices
         if self.kind is bool:
@@ -45,6 +56,41 @@ class Rule:
             number = isinstance(value, family) and not isinstance(value, bool)
             return number and self.minimum <= value <= self.maximum and value != math.inf
         return True
+
+
+@dataclass(frozen=True)
+class Form:
+    """A setting that is more than one number or word."""
+
+    allowed: str
+    parse: Callable[[str], Any]
+    accepts: Callable[[Any], bool]
+
+
+_AMOUNT, _RANK = Rule("", float), Rule("", int)
+SPAN = Form(
+    "a number of rounds, or a range: 1-10, in Python (1, 10)",
+    lambda text: tuple(map(float, text.split("-"))) if "-" in text else float(text),
+    lambda value: (
+        _AMOUNT.accepts(value)
+        or (
+            isinstance(value, tuple | list)
+            and len(value) == 2
+            and all(map(_AMOUNT.accepts, value))
+            and value[0] <= value[1]
+        )
+    ),
+)
+BY_NODE = Form(
+    "a number for each of some nodes: 3:4,7:2, in Python {3: 4, 7: 2}",
+    lambda text: {
+        int(node): float(x) for node, x in (entry.split(":") for entry in text.split(","))
+    },
+    lambda value: (
+        isinstance(value, dict)
+        and all(_RANK.accepts(node) and _AMOUNT.accepts(x) for node, x in value.items())
+    ),
+)
 
 
 def setting(default: Any, help: str, kind: type, positional: bool = False, **rule: Any) -> Any:
@@ -77,7 +123,7 @@ def record(settings: Any) -> dict[str, Any]:
     """The settings as plain values; an array stands as the word "given"."""
 
     def plain(value: Any, rule: Rule) -> Any:
-        if value is None or isinstance(value, str):
+        if value is None or isinstance(value, str) or rule.form:
             return value
         return "given" if rule.kind is str else rule.kind(value)
 
@@ -88,9 +134,16 @@ def record(settings: Any) -> dict[str, Any]:
 class GossipSettings:
     protocol: str = setting(
         "paced",
-        "how ranks add up their sums: gossip in rounds, or MPI's collective as a baseline",
+        "how ranks add up their sums: gossip in rounds, gossip that never waits, the paper's "
+        "as printed, or MPI's collective as a baseline",
         str,
-        choices=("paced", "allreduce"),
+        choices=("paced", "async", "paper", "allreduce"),
+    )
+    topology: Any = setting(
+        "random",
+        f"who may push to whom: {', '.join(TOPOLOGIES)}, or a file with one link per line",
+        str,
+        metavar="NAME|FILE",
     )
     pushes: int | None = setting(
         None,
@@ -123,7 +176,7 @@ class KMeansSettings(GossipSettings):
     )
     init: Any = setting(
         "kmeans++",
-        "the start: kmeans++, random, or the centroids in a .npy or an earlier result",
+        "the start: kmeans++, random, independent (each node its own), or the centroids in a .npy or an earlier result",
         str,
         metavar="HOW|FILE",
     )
@@ -139,18 +192,47 @@ class KMeansSettings(GossipSettings):
     )
     shift: str = setting(
         "utility",
-        "after converging, try moving the least useful centroids to the worst clusters",
+        "after converging, move centroids into the worst clusters: the least useful ones, or "
+        "by the paper's rule",
         str,
-        choices=("utility", "off"),
+        choices=("utility", "paper", "off"),
+    )
+    delta_min: float = setting(
+        1e-3, "--shift paper: shift once an iteration gains less than this share", float, maximum=1
+    )
+    sigma_shift: float | None = setting(
+        None,
+        "--shift paper: stop once the clusters' errors have a lower RSD (default: sqrt(K) / 4)",
+        float,
     )
     spherical: bool = setting(False, "cluster by direction: unit-length rows and centroids", bool)
     private: bool = setting(
         False, "never send a row, not even to seed (implied by {rank} in DATA)", bool
     )
+    measure: bool = setting(
+        False, "add each iteration's global MSE, REC and PMM to the history", bool
+    )
 
 
 @dataclass(frozen=True)
-class NetworkSettings:
+class PartitionSettings:
+    partition: str = setting(
+        "contiguous",
+        "how rows are dealt to nodes: in blocks, shuffled, by label, with each label spread "
+        "unevenly, or in unequal shares",
+        str,
+        choices=("contiguous", "iid", "label", "dirichlet", "size"),
+    )
+    skew: float = setting(
+        0.5,
+        "Dirichlet concentration for dirichlet and size; less is more uneven",
+        float,
+        minimum=0.001,
+    )
+
+
+@dataclass(frozen=True)
+class SimulatorSettings:
     n_nodes: int = setting(
         1,
         "run N virtual nodes in this process, without MPI (default: no simulation)",
@@ -159,4 +241,54 @@ class NetworkSettings:
         flag="--simulate",
         minimum=1,
         maximum=100_000,
+    )
+    latency: float = setting(2e-6, "seconds that a message travels", float, metavar="S")
+    bandwidth: float = setting(1e10, "bytes that a node sends per second", float, minimum=1)
+    speed: float = setting(1e11, "multiply-adds that a node does per second", float, minimum=1)
+    period: float = setting(
+        1e-4,
+        "seconds in a round: the unit of --delay and --crash",
+        float,
+        minimum=1e-9,
+        metavar="S",
+    )
+    loss: float = setting(0.0, "chance that a message is lost", float, maximum=0.95, metavar="P")
+    delay: Any = setting(0.0, "rounds that a message is held up", tuple, form=SPAN, metavar="A-B")
+    churn: float = setting(
+        0.0, "share of the time that a node is offline", float, maximum=0.9, metavar="P"
+    )
+    slow: Any = setting(
+        None, "nodes that take so many times as long", dict, form=BY_NODE, metavar="NODE:X,..."
+    )
+    crash: Any = setting(
+        None, "nodes that die in that round", dict, form=BY_NODE, metavar="NODE:ROUND,..."
+    )
+
+
+@dataclass(frozen=True)
+class BoundSettings:
+    nodes: int = setting(2, "number of nodes, N", int, minimum=2, maximum=10_000)
+    delta: float = setting(
+        0.9,
+        "the chance with which the bound holds",
+        float,
+        minimum=1e-6,
+        maximum=0.999999,
+        metavar="P",
+    )
+    dim: int = setting(128, "number of columns, D", int, minimum=1, metavar="D")
+    epsilon: float = setting(
+        1e-3, "squared error allowed in a centroid", float, minimum=1e-24, maximum=4, metavar="E"
+    )
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    size: str = setting(
+        "quick", "up to 100 nodes, or the paper's 1000", str, choices=("quick", "full")
+    )
+    n_clusters: int = setting(32, "number of clusters", int, flag="-k", minimum=2, maximum=4096)
+    format: str = setting("png", "of the figures", str, choices=("png", "svg", "pdf"))
+    random_state: int = setting(
+        0, "seed of the data and the runs", int, flag="--seed", maximum=2**63 - 1
     )

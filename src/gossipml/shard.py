@@ -10,6 +10,7 @@ from gossipml.errors import InputError
 from gossipml.kernels import kernel
 from gossipml.kernels.threads import in_order, segments
 
+NO_LABEL = -1  # of a row that was lost with its node
 MAX_MAGNITUDE = 1e100  # sums of squares must stay finite in float64
 
 
@@ -56,11 +57,9 @@ def refuse_unusable(rows: Rows, name: str, first_row: int = 0, threads: int = 1)
             )
 
 
-def refuse_negative(weights: Floats, name: str, first_row: int = 0) -> None:
+def refuse_negative(weights: Floats, name: str, numbers: range | Integers) -> None:
     for row in np.flatnonzero(weights < 0)[:1]:
-        raise InputError(
-            f"{name} has a negative weight, {weights[row]:g}, at row {first_row + row}"
-        )
+        raise InputError(f"{name} has a negative weight, {weights[row]:g}, at row {numbers[row]}")
 
 
 def on_unit_sphere(shard: Shard, overwrite: bool = False) -> Shard:

@@ -63,9 +63,9 @@ def test_rows_are_sent_only_if_not_private(monkeypatch, init, private):
     rows, sent, push = truth.blobs(), [], Node.push
     rows[::100] += 30  # outliers: what seeding and relocation would pick
 
-    def record(node, target, tag, payload):
+    def record(node, target, tag, payload, resend=True):
         sent.append(payload.ravel())
-        push(node, target, tag, payload)
+        push(node, target, tag, payload, resend)
 
     monkeypatch.setattr(Node, "push", record)
     GossipKMeans(

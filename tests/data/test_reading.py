@@ -15,9 +15,7 @@ VALUES = np.arange(300).reshape(100, 3) % 127
 def read(name, rows=None):
     table = Table.named(str(name))
     rows = range(table.n_rows) if rows is None else rows
-    out = table.allocate(len(rows))
-    list(table.read(rows, out))
-    return out
+    return table.rows(rows)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +99,7 @@ def test_a_slab_over_2_gibibytes(folder, large):
 def test_files_of_other_programs(reference_data):
     formats = reference_data / "formats"
     assert read(formats / "iris.h5").shape == read(formats / "iris.nc").shape == (150, 4)
-    with pytest.raises(InputError, match="has no data set /X. It holds: "):
+    with pytest.raises(InputError, match=r"has no data set /X\. It holds: "):
         read(formats / "adata_v0.11.4.h5ad")
     with pytest.raises(InputError, match="is a sparse matrix"):
         read(formats / "adata_v0.7.8.h5ad")

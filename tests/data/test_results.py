@@ -9,7 +9,7 @@ from running import GOSSIPML, process, refusal, summary
 
 import gossipml
 from gossipml.data import results
-from gossipml.runs import files
+from gossipml.runs import writing
 
 KMEANS = ["kmeans", "rows.h5", "-k", "3", "-o", "out.h5"]
 
@@ -61,8 +61,8 @@ def test_a_write_over_2_gibibytes(folder, large):
     labels = np.zeros(2**29 + 100, np.int32)
     labels[-1] = 7
     with results.creating("big.h5") as file:
-        files._create_labels(file, len(labels))
-        files._write_labels(file, labels, 0)
+        writing.create_labels(file, len(labels))
+        writing.write_labels(file, labels, 0)
     with h5py.File("big.h5") as file:
         assert file["labels"][-2:].tolist() == [0, 7]
     (folder / "big.h5").unlink()

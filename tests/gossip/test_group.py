@@ -54,7 +54,7 @@ def test_a_running_total_catches_up_with_terms_that_settle():
 
 @pytest.mark.parametrize("size", [3, 100, 1000])
 def test_targets_depend_on_the_seed_and_pushes_stay_few(size):
-    schedules = [schedule_for(size, seed) for seed in (1, 2)]
-    first, second = ([targets[0] for targets in schedule.targets] for schedule in schedules)
+    schedules = [schedule_for("random", range(size), seed) for seed in (1, 2)]
+    first, second = ([links.targets[0] for links in schedule.rounds] for schedule in schedules)
     assert first != second
     assert all(schedule.n_mixing < 65 for schedule in schedules)

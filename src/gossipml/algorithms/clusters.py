@@ -1,5 +1,7 @@
 """One node's side of K-means: which of its rows belong to which centroid, and their sums."""
 
+from collections.abc import Awaitable, Callable
+
 import numpy as np
 
 from gossipml.algorithms.passes import each_part
@@ -33,11 +35,12 @@ def recentre(statistics: Floats, moves: Floats) -> None:
     residuals -= carried
 
 
-def means(centroids: Floats, statistics: Floats) -> Floats:
-    """Each cluster's mean; an empty cluster keeps its centroid."""
+def means(centroids: Floats, statistics: Floats, if_empty: Floats | None = None) -> Floats:
+    """Each cluster's mean; an empty cluster keeps its centroid, or its row of `if_empty`."""
     occupied = (statistics[:, COUNT] > 0.5) & (statistics[:, WEIGHT] > 0)
     weights = np.where(occupied, statistics[:, WEIGHT], np.inf)
-    return centroids + statistics[:, RESIDUAL] / weights[:, None]
+    found = centroids + statistics[:, RESIDUAL] / weights[:, None]
+    return found if if_empty is None else np.where(occupied[:, None], found, if_empty)
 
 
 def mean_variance(centroids: Floats, statistics: Floats) -> float:
@@ -65,18 +68,26 @@ class LocalClusters:
         self._peak_error = 0.0
         self._peak_weights = np.zeros(len(centroids))
 
-    async def assign(self, centroids: Floats) -> int:
-        """Label every row with its nearest centroid. Returns how many labels changed."""
+    async def assign(
+        self, centroids: Floats, meanwhile: Callable[[float], Awaitable[None]] | None = None
+    ) -> int:
+        """Label every row with its nearest centroid. Returns how many labels changed.
+
+        `meanwhile` is told the share done, after each piece of the pass.
+        """
         if centroids is not self.centroids or not self._fresh:
             recentre(self.statistics, centroids - self.centroids)
             self._codebook.move_to(centroids)
             self.centroids = centroids
         self._note_peaks()
-        n_changed = 0
+        n_changed = n_done = 0
         async for count, change in each_part(self.node, self.shard, len(centroids), self._search):
             if count:
                 n_changed += count
                 self.statistics += change
+            n_done += 1
+            if meanwhile:
+                await meanwhile(n_done / len(self._bounds))
         self._fresh = False
         self.statistics[self.statistics[:, COUNT] == 0] = 0
         if self._has_cancelled():
@@ -120,6 +131,12 @@ class LocalClusters:
             self.statistics += sums
         self._peak_error, self._peak_weights = 0.0, np.zeros(len(self.centroids))
         self._note_peaks()
+
+    def about(self, origin: Floats) -> Floats:
+        """A copy of the statistics, restated about other centroids."""
+        statistics = self.statistics.copy()
+        recentre(statistics, origin - self.centroids)
+        return statistics
 
     def squared_distances(self, part: slice) -> Floats:
         return kernel().squared_distances(self.shard.rows[part], self.labels[part], self.centroids)

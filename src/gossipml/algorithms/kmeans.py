@@ -3,28 +3,27 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gossipml.algorithms import seeding, shifting
-from gossipml.algorithms.clusters import COUNT
+from gossipml.algorithms import seeding
+from gossipml.algorithms.asynchronous import FreeLloyd
+from gossipml.algorithms.clusters import COUNT, LocalClusters
+from gossipml.algorithms.improving import descend_and_balance, descend_and_shift
 from gossipml.algorithms.lloyd import Iteration, Lloyd
+from gossipml.algorithms.measures import consensus_of
+from gossipml.algorithms.paper import PaperLloyd
 from gossipml.arrays import Floats, Labels
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.settings import KMeansSettings
 from gossipml.shard import Shard
 
-SEEDING_METHODS = ("kmeans++", "k-means++", "random")
+SEEDING_METHODS = ("kmeans++", "k-means++", "random", "independent")
 
 MAX_CODEBOOK = 2**29  # values; seeding sends 2K rows in a message, and MPI counts up to 2^31
 
-PATIENCE = 100  # plain iterations, after which a run that may shift also takes momentum
-SHIFTED_SHARE = 10  # the first try shifts K / 10 centroids
-FAILURES_AT_ONE = 3
-LEAST_GAIN = 1e-4  # relative; a try that gains less has failed
+PROTOCOLS: dict[str, type[Lloyd]] = {"paper": PaperLloyd, "async": FreeLloyd}
 
 
 @dataclass
@@ -33,10 +32,11 @@ class Clustering:
     labels: Labels  # of this node's rows
     n_rows: int  # of all nodes
     inertia: float
-    history: NDArray[Any]
+    history: list[Iteration]
     stop_reason: str
     rec: float
     n_empty: int
+    steps: list[tuple[Floats, Floats]]  # kept only to be measured
 
     def warning(self) -> str | None:
         if not self.n_empty:
@@ -67,16 +67,42 @@ async def kmeans(
     best = None
     for attempt in range(settings.n_init if seeded else 1):
         rng = np.random.default_rng([gossip.seed, attempt, 1])
-        start = settings.init
-        if seeded:
-            start = await seeding.seed(
-                gossip, shard, start, settings.n_clusters, settings.private, rng
-            )
-        found = await _from_start(Lloyd(gossip, shard, start, settings, rng, report), int(n_rows))
+        start, history = await _recall(gossip, settings)
+        if start is None:
+            start = await _seed(gossip, shard, settings, rng) if seeded else settings.init
+        lloyd = PROTOCOLS.get(settings.protocol, Lloyd)(gossip, shard, start, settings, rng, report)
+        lloyd.history += history
+        found = await _from_start(lloyd, int(n_rows))
         if best is None or found.inertia < best.inertia * (1 - 1e-9):
             best = found
     assert best is not None
     return best
+
+
+async def _recall(
+    gossip: Gossip, settings: KMeansSettings
+) -> tuple[Floats | None, list[Iteration]]:
+    """After a member's death: the codebook and history with which to go on, if there are any."""
+    if not gossip.node.lost_ranks or settings.n_init > 1 or settings.measure:
+        return None, []
+    centroids, history = gossip.node.memory.get("kmeans", (np.empty((0, 0)), []))
+    centroids = await gossip.announce_array(centroids if gossip.is_first else None)
+    history = await gossip.announce_json(lambda: history[: settings.max_iter - 1])
+    return centroids if len(centroids) else None, [Iteration(*step) for step in history]
+
+
+async def _seed(
+    gossip: Gossip, shard: Shard, settings: KMeansSettings, rng: np.random.Generator
+) -> Floats:
+    start = await seeding.seed(
+        gossip, shard, settings.init, settings.n_clusters, settings.private, rng
+    )
+    if settings.init != "independent" or settings.protocol == "paper":
+        return start
+    # The other protocols need one codebook: that which the paper's first iteration tends to.
+    clusters = LocalClusters(gossip.node, shard, start)
+    await clusters.assign(start)
+    return await consensus_of(gossip, clusters)
 
 
 def refuse_shapes(settings: KMeansSettings, n_rows: int, width: int) -> None:
@@ -97,53 +123,20 @@ def refuse_shapes(settings: KMeansSettings, n_rows: int, width: int) -> None:
 
 async def _from_start(lloyd: Lloyd, n_rows: int) -> Clustering:
     await lloyd.begin()
-    shifts = lloyd.settings.shift == "utility" and len(lloyd.centroids) > 1
-    stop_reason = await lloyd.descend(lambda *_: shifts and len(lloyd.history) >= PATIENCE)
-    if stop_reason == "good_enough":
-        await lloyd.coast()
+    if lloyd.settings.shift == "off" or len(lloyd.centroids) == 1:
         stop_reason = await lloyd.descend()
-    if shifts and lloyd.iterations_left > 2:
-        stop_reason = await _shift(lloyd, stop_reason)
-    columns = list(Iteration.__annotations__.items())
+    elif lloyd.settings.shift == "paper":
+        stop_reason = await descend_and_balance(lloyd)
+    else:
+        stop_reason = await descend_and_shift(lloyd)
     return Clustering(
         np.array(lloyd.centroids),
         lloyd.clusters.labels,
         n_rows,
         lloyd.inertia,
-        np.array(lloyd.history, columns),
+        lloyd.history,
         stop_reason,
-        await lloyd.relative_error_to_consensus(),
+        await lloyd.rec(),
         int((lloyd.totals[:, COUNT] < 0.5).sum()),
+        lloyd.steps,
     )
-
-
-async def _shift(lloyd: Lloyd, stop_reason: str) -> str:
-    """Shift a few centroids and descend. Keep the result if it is better; if not, shift fewer."""
-    best, totals, inertia = lloyd.centroids, lloyd.totals, lloyd.inertia
-    count, failures = max(1, len(best) // SHIFTED_SHARE), 0
-    reserve = max(2, lloyd.iterations_left // 5)  # for the last descent
-    utility = None
-
-    def good_enough(before: float, now: float) -> bool:
-        hopeless = now - inertia > 10 * (before - now)
-        return hopeless or before - now < LEAST_GAIN * now or lloyd.iterations_left <= reserve
-
-    while failures < FAILURES_AT_ONE and lloyd.iterations_left > reserve and inertia > 0:
-        if utility is None:
-            utility = await shifting.utilities(lloyd.gossip, lloyd.clusters)
-        shifted = shifting.shift_least_useful(best, totals, utility, count, failures, lloyd.rng)
-        await lloyd.jump_to(shifted, count)
-        await lloyd.descend(good_enough)
-        gain = 1 - lloyd.inertia / inertia
-        if gain > 1e-9:
-            best, totals, inertia, utility = lloyd.centroids, lloyd.totals, lloyd.inertia, None
-        if gain > LEAST_GAIN:
-            failures = 0
-        elif count > 1:
-            count //= 2
-        else:
-            failures += 1
-    if inertia == 0 and best is lloyd.centroids:
-        return stop_reason
-    await lloyd.jump_to(best)
-    return await lloyd.descend()

@@ -7,12 +7,12 @@ import numpy as np
 
 from gossipml.algorithms import shifting
 from gossipml.algorithms.clusters import COUNT, ERROR, LocalClusters, mean_variance, means, recentre
+from gossipml.algorithms.measures import consensus_of, relative_error
 from gossipml.arrays import Floats
 from gossipml.gossip.group import Gossip
 from gossipml.gossip.tracking import RunningTotal
 from gossipml.settings import KMeansSettings
 from gossipml.shard import Shard
-
 
 MOMENTUM = 0.92
 SETTLING_ITERATIONS = 5
@@ -26,6 +26,11 @@ class Iteration(NamedTuple):
     changed: int  # rows whose label then changed
     relocated: int  # empty clusters given a new place
     shifted: int  # centroids shifted just before
+    messages: float  # sent so far
+    bytes: float
+
+
+GoodEnough = Callable[[float, float], bool]  # given the inertia before and after an iteration
 
 
 def unit_length(centroids: Floats) -> Floats:
@@ -49,10 +54,12 @@ class Lloyd:
         self.clusters = LocalClusters(gossip.node, shard, start)
         self.history: list[Iteration] = []
         self._running: RunningTotal | None = None
-        if settings.pushes:
+        if settings.pushes and settings.protocol == "paced":
             shape = (len(start) + 1, start.shape[1] + 3)
             self._running = RunningTotal(gossip, settings.pushes, shape)
+        self.steps: list[tuple[Floats, Floats]] = []  # codebooks before and after, to measure
         self._n_shifted = self._n_changed = 0
+        self._rec: float | None = None
 
     @property
     def centroids(self) -> Floats:
@@ -68,32 +75,36 @@ class Lloyd:
 
     async def begin(self) -> None:
         await self.jump_to(self.centroids)
-        self._small_move = self.settings.tol * mean_variance(self.centroids, self.totals)
+        self._small_move = self._tolerated_move()
 
     async def jump_to(self, centroids: Floats, n_shifted: int = 0) -> None:
         """Take centroids that no iteration led to."""
-        await self._assign(self._constrained(centroids))
+        await self._assign(self.constrained(centroids))
         await self._make_exact()
         self._n_changed, self._n_shifted = max(self._n_changed, 1), n_shifted
 
-    async def descend(self, good_enough: Callable[[float, float], bool] | None = None) -> str:
-        """Iterate until converged, or until good_enough(last inertia, inertia). Returns why it stopped."""
-        while self.iterations_left:
+    def _tolerated_move(self) -> float:
+        return self.settings.tol * mean_variance(self.centroids, self.totals)
+
+    async def descend(self, good_enough: GoodEnough | None = None) -> str:
+        """Iterate until converged or good enough. Returns why it stopped."""
+        reason = None
+        while self.iterations_left and not reason:
             before, stable = self.inertia, self._n_changed == 0
-            step = await self._iterate()
-            if not step.relocated and not self._can_relocate():
-                if stable and self._was_exact and not step.changed:
-                    reason = "no_change"
-                elif step.move <= self._small_move and self.settings.tol and self._was_exact:
-                    reason = "tol"
-                elif good_enough and good_enough(before, step.inertia):
-                    reason = "good_enough"
-                else:
-                    continue
-                await self._make_exact()
-                return reason
+            reason = self._reason_to_stop(await self._iterate(), before, stable, good_enough)
         await self._make_exact()
-        return "max_iter"
+        return reason or "max_iter"
+
+    def _reason_to_stop(
+        self, step: Iteration, before: float, stable: bool, good_enough: GoodEnough | None
+    ) -> str | None:
+        if step.relocated or self._can_relocate():
+            return None
+        if self._was_exact and stable and not step.changed:
+            return "no_change"
+        if self._was_exact and self.settings.tol and step.move <= self._small_move:
+            return "tol"
+        return "good_enough" if good_enough and good_enough(before, step.inertia) else None
 
     async def coast(self) -> None:
         """Iterate with momentum, dropped whenever the inertia rises.
@@ -110,9 +121,10 @@ class Lloyd:
 
     async def _iterate(self, velocity: Floats | None = None) -> Iteration:
         old, self._was_exact = self.centroids, self._exact
-        new, n_relocated = await self._next_centroids()
+        plain = self._means(self.totals)
+        new, n_relocated = await self._relocate() if self._can_relocate() else (plain, 0)
         if velocity is not None:
-            new = self._constrained(new + velocity)
+            new = self.constrained(new + velocity)
         await self._assign(new)
         move = float(np.square(new - old).sum())
         # With few pushes the totals are rough. Anything that ends the run rests on exact ones.
@@ -124,9 +136,21 @@ class Lloyd:
             or self.iterations_left == 1
         ):
             await self._make_exact()
-        step = Iteration(self.inertia, move, self._n_changed, n_relocated, self._n_shifted)
+        return self._record(old, plain, self.inertia, move, n_relocated)
+
+    def _record(
+        self, old: Floats, new: Floats, inertia: float, move: float, n_relocated: int = 0
+    ) -> Iteration:
+        node = self.gossip.node
+        sent = node.messages_sent, node.bytes_sent
+        step = Iteration(
+            float(inertia), float(move), self._n_changed, n_relocated, self._n_shifted, *sent
+        )
         self._n_shifted = 0
         self.history.append(step)
+        node.memory["kmeans"] = self.centroids, self.history
+        if self.settings.measure:
+            self.steps.append((old, new))
         if self.report:
             self.report(step)
         return step
@@ -134,10 +158,8 @@ class Lloyd:
     def _can_relocate(self) -> bool:
         return bool(self.totals[:, COUNT].min() < 0.5 and len(shifting.by_error(self.totals)))
 
-    async def _next_centroids(self) -> tuple[Floats, int]:
+    async def _relocate(self) -> tuple[Floats, int]:
         """The clusters' means, with empty clusters given a new place; and how many those were."""
-        if not self._can_relocate():
-            return self._means(self.totals), 0
         empty = np.flatnonzero(self.totals[:, COUNT] < 0.5)
         if not self.settings.private:
             totals = await shifting.give_farthest_rows(
@@ -147,12 +169,12 @@ class Lloyd:
         crowded = shifting.by_error(self.totals)[: len(empty)]
         centroids = means(self.centroids, self.totals)
         centroids = shifting.split(centroids, self.totals, crowded, empty[: len(crowded)], self.rng)
-        return self._constrained(centroids), len(crowded)
+        return self.constrained(centroids), len(crowded)
 
     def _means(self, totals: Floats) -> Floats:
-        return self._constrained(means(self.centroids, totals))
+        return self.constrained(means(self.centroids, totals))
 
-    def _constrained(self, centroids: Floats) -> Floats:
+    def constrained(self, centroids: Floats) -> Floats:
         return unit_length(centroids) if self.settings.spherical else centroids
 
     async def _assign(self, centroids: Floats) -> None:
@@ -179,10 +201,25 @@ class Lloyd:
         self.totals, self._exact = totals[:-1], exact
         self._n_changed = max(0, round(totals[-1, 0]))
 
-    async def relative_error_to_consensus(self) -> float:
-        """REC (Eq. 9) of the codebooks that the nodes' own estimates gave in the last pass."""
-        own = self._own_totals[:-1]
-        consensus = means(self.centroids, await self.gossip.exact_total(self.clusters.statistics))
-        error = np.square(means(self.centroids, own) - consensus).sum()
-        mean_error = (await self.gossip.exact_total(np.array([error])))[0] / self.gossip.size
-        return float(mean_error / (np.square(consensus).sum() or 1))
+    async def _assign_exactly(self, centroids: Floats) -> None:
+        self._n_changed_here = await self.clusters.assign(centroids)
+        self._own_totals = await self.gossip.exact_total(self._term())
+        self._adopt(self._own_totals, exact=True)
+
+    async def _reunite(self, own_codebook: Floats) -> None:
+        """Where nodes had codebooks of their own: note how they differ, then take the first's."""
+        self._rec = await self._disagreement(own_codebook)
+        await self._assign_exactly(
+            await self.gossip.announce_array(self.centroids if self.gossip.is_first else None)
+        )
+
+    async def _disagreement(self, own_codebook: Floats) -> float:
+        consensus = self.constrained(await consensus_of(self.gossip, self.clusters))
+        error = np.array([relative_error(own_codebook, consensus)])
+        return float((await self.gossip.exact_total(error))[0] / self.gossip.size)
+
+    async def rec(self) -> float:
+        """REC (Eq. 9) of the codebooks that the nodes' own estimates gave, before they last agreed."""
+        if self._rec is not None:
+            return self._rec
+        return await self._disagreement(self._means(self._own_totals[:-1]))

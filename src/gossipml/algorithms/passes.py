@@ -16,8 +16,9 @@ async def each_part(
     node: Node, shard: Shard, n_centroids: int, work: Callable[[slice], Result]
 ) -> AsyncIterator[Result]:
     """Do the work on the node's threads, letting messages move in between."""
-    for result in in_order(work, segments(shard.rows, n_centroids), node.threads):
-        await node.pause()
+    parts = segments(shard.rows, n_centroids)
+    for part, result in zip(parts, in_order(work, parts, node.threads), strict=True):
+        await node.pause(work=shard.rows[part].size * n_centroids)
         yield result
 
 
@@ -34,7 +35,7 @@ async def rows_with_lowest_keys(
         places = np.flatnonzero((keys <= limit) & (keys < np.inf))
         return np.column_stack([keys[places], shard.numbers_of(part)[places], part.start + places])
 
-    async for records in each_part(gossip.node, shard, count, shortlist):
+    async for records in each_part(gossip.node, shard, 1, shortlist):
         best = keep_lowest(np.concatenate([best, records]), count)
     places = best[:, 2].astype(int)
     best[:, 2] = 1 if shard.weights is None else shard.weights[places]

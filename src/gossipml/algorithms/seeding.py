@@ -113,6 +113,9 @@ async def seed(
     if private:
         own_rng = np.random.default_rng([int(rng.integers(2**63)), gossip.node.rank])
         shard = await local_averages(gossip.alone(), shard, count, own_rng)
+    if method == "independent":
+        own_rng = np.random.default_rng([int(rng.integers(2**63)), gossip.node.rank])
+        return np.resize(await draw_rows(gossip.alone(), shard, count, own_rng), (count, width))
     draw = draw_rows if method == "random" else kmeans_parallel
     # A stream of its own, since how much of it is used depends on the data.
     centroids = await draw(gossip, shard, count, rng.spawn(1)[0])

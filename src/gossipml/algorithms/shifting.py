@@ -79,6 +79,17 @@ async def utilities(gossip: Gossip, clusters: LocalClusters) -> Floats:
     return await gossip.total(local)
 
 
+def relative_deviation(totals: Floats) -> float:
+    """The RSD of Algorithm 4 as printed, which is sqrt(K) times the usual one."""
+    errors = totals[:, ERROR]
+    return float(np.sqrt(np.square(errors - errors.mean()).sum()) / (errors.mean() or 1))
+
+
+def shift_as_printed(centroids: Floats, totals: Floats, rng: np.random.Generator) -> Floats:
+    """Algorithm 4: the centroid with the lowest error joins the one with the highest."""
+    return split(centroids, totals, by_error(totals)[:1], _ascending(totals[:, ERROR])[:1], rng)
+
+
 def shift_least_useful(
     centroids: Floats,
     totals: Floats,

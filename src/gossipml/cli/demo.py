@@ -1,12 +1,15 @@
 """The `demo` command: K-means on built-in data, checked against the truth."""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gossipml.cli import report
-from gossipml.cli.flags import add_command, add_network, add_settings, network_from
+from gossipml.cli.flags import add_command, add_network, add_settings, run_job
 from gossipml.cli.kmeans import describe
-from gossipml.settings import GossipSettings, KMeansSettings, gather, record
+from gossipml.settings import GossipSettings, gather
+
+if TYPE_CHECKING:
+    from gossipml.network.node import Program
 
 
 def add_commands(commands: Any) -> None:
@@ -16,15 +19,16 @@ def add_commands(commands: Any) -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
-    network = network_from(flags)
-    from gossipml.runs.demo import N_BLOBS, cluster_blobs
+    def program_for(seed: int) -> "Program[dict[str, Any]]":
+        from gossipml.runs.demo import cluster_blobs
 
-    settings = KMeansSettings(n_clusters=N_BLOBS, **record(gather(GossipSettings, flags)))
-    summary, *_ = network.run(lambda node: cluster_blobs(node, settings), settings.n_threads)
+        return lambda node: cluster_blobs(node, gather(GossipSettings, flags, random_state=seed))
+
+    summary = run_job(flags, program_for)
     lines = [
         "Gaussian blobs, sorted so that each rank sees only a few of them",
         *describe(summary, bool(flags.n_nodes)),
-        f"found {summary['blobs_found']} of the {N_BLOBS} true centres",
+        f"found {summary['blobs_found']} of the {summary['n_clusters']} true centres",
     ]
     report.conclude(summary, lines, flags.json)
-    return int(summary["blobs_found"] < N_BLOBS)
+    return int(summary["blobs_found"] < summary["n_clusters"])

@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING, Any
 from gossipml.errors import InputError
 from gossipml.network.launcher import STATUS_FILE, launch
 from gossipml.network.world import launched_size, mpi_world
-from gossipml.settings import NetworkSettings, Rule, declared, gather
+from gossipml.settings import PartitionSettings, Rule, SimulatorSettings, declared, gather
 
 if TYPE_CHECKING:
-    from gossipml.network.node import Network
+    from gossipml.network.node import Program, Result
+    from gossipml.runs.reading import Sources
 
+DATA_HELP = (
+    "file.h5:/dataset, a file with one matrix, a quoted glob, or shard-{rank}.h5 for private files"
+)
+SIMULATED = tuple(name for name, _, _ in declared(SimulatorSettings) if name != "n_nodes")
 LOCAL_RANKS = Rule("start N ranks on this machine", int, minimum=1, maximum=4096)
 
 
@@ -32,7 +37,7 @@ def add_command(
 def parser_of(rule: Rule) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         try:
-            value = rule.kind(text)
+            value = rule.parse(text)
         except ValueError:
             value = None
         if not rule.accepts(value):
@@ -64,6 +69,20 @@ def add_settings(
         )
 
 
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    group = parser.add_argument_group("input")
+    group.add_argument("--weights", metavar="DATA", help="one weight per row, named as DATA is")
+    add_settings(group, PartitionSettings)
+    group.add_argument("--labels", metavar="DATA", help="one label per row, for --partition")
+
+
+def sources_from(flags: argparse.Namespace) -> "Sources":
+    from gossipml.runs.reading import Sources
+
+    return Sources(flags.data, flags.weights, flags.labels, gather(PartitionSettings, flags))
+
+
 def add_network(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "where to run (default: the ranks of mpirun or srun, or one process)"
@@ -72,21 +91,36 @@ def add_network(parser: argparse.ArgumentParser) -> None:
     where.add_argument(
         "-n", dest="n_ranks", metavar="N", type=parser_of(LOCAL_RANKS), help=LOCAL_RANKS.help
     )
-    add_settings(where, NetworkSettings)
+    add_settings(where, SimulatorSettings, only=("n_nodes",))
     parser.set_defaults(n_nodes=None)
+    add_settings(
+        parser.add_argument_group("the simulated network"), SimulatorSettings, only=SIMULATED
+    )
 
 
-def network_from(flags: argparse.Namespace) -> "Network":
-    """The network that the flags ask for. With -n, this runs the command on the ranks and exits."""
+def run_job(flags: argparse.Namespace, program_for: "Callable[[int], Program[Result]]") -> "Result":
+    """Run program_for(seed) where the flags say, and give the first result in this process.
+
+    With -n, this starts the same command on the ranks and exits with their status.
+    """
     wants_ranks = flags.n_ranks and STATUS_FILE not in os.environ
     if (wants_ranks or flags.n_nodes) and launched_size() > 1:
         flag = "-n" if wants_ranks else "--simulate"
         raise InputError(f"{flag} starts its own nodes: use it without mpirun or srun")
+    simulated = {name: getattr(flags, name) for name in SIMULATED}
+    for name, value in simulated.items():
+        if not flags.n_nodes and value != getattr(SimulatorSettings, name):
+            raise InputError(f"--{name} describes a simulated network: add --simulate N")
     if wants_ranks and flags.n_ranks > 1:
         # -P: a file in the working folder must not stand in for a module.
         sys.exit(launch(flags.n_ranks, [sys.executable, "-P", "-m", "gossipml", *flags.argv]))
     from gossipml.network.simulator import Simulator
+    from gossipml.runs.start import seed_from
 
-    if flags.n_nodes:
-        return gather(Simulator, flags)
-    return mpi_world() or Simulator(1)
+    network = (
+        Simulator(n_nodes=flags.n_nodes, **simulated)
+        if flags.n_nodes
+        else mpi_world() or Simulator()
+    )
+    seed = seed_from(getattr(flags, "random_state", 0))
+    return network.run(program_for(seed), flags.n_threads, seed)[0]

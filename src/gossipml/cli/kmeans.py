@@ -4,20 +4,27 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from gossipml.cli import report
-from gossipml.cli.flags import add_command, add_network, add_settings, network_from
+from gossipml.cli.flags import (
+    add_command,
+    add_input,
+    add_network,
+    add_settings,
+    run_job,
+    sources_from,
+)
 from gossipml.settings import GossipSettings, KMeansSettings, gather
 
 if TYPE_CHECKING:
-    from gossipml.algorithms.lloyd import Iteration
+    from gossipml.network.node import Program
+    from gossipml.runs.kmeans import Fitted
 
-DATA_HELP = (
-    "file.h5:/dataset, a file with one matrix, a quoted glob, or shard-{rank}.h5 for private files"
-)
 OUTPUT_HELP = "the result file; with {rank} in its name, one for each rank"
 STOPS = {
     "no_change": "no label changed",
     "tol": "the centroids stopped moving",
     "max_iter": "--max-iter was reached",
+    "balanced": "the clusters' errors are balanced",
+    "shifts_failed": "shifting no longer helped",
 }
 
 
@@ -25,15 +32,14 @@ def add_commands(commands: Any) -> None:
     parser = add_command(
         commands, "kmeans", "cluster rows and write the codebook and labels", run_kmeans
     )
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add_input(parser)
     parser.add_argument("-o", "--output", metavar="OUT.h5", required=True, help=OUTPUT_HELP)
-    parser.add_argument("--weights", metavar="DATA", help="one weight per row, named as DATA is")
     add_settings(parser, KMeansSettings, required=("n_clusters",))
     add_network(parser)
 
     parser = add_command(commands, "predict", "label rows with a stored model", run_predict)
     parser.add_argument("model", metavar="MODEL.h5", help="a result of kmeans")
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add_input(parser)
     parser.add_argument("-o", "--output", metavar="OUT.h5", required=True, help=OUTPUT_HELP)
     add_settings(parser, GossipSettings, only=("n_threads",))
     add_network(parser)
@@ -50,44 +56,41 @@ def describe(summary: dict[str, Any], simulated: bool) -> list[str]:
     ]
 
 
-def state_of(step: "Iteration") -> str:
-    return f"inertia {step.inertia:.7g}"
+def run_kmeans(flags: argparse.Namespace) -> int:
+    with report.progress(flags.max_iter * flags.n_init) as advance:
 
+        def program_for(seed: int) -> "Program[Fitted]":
+            from gossipml.runs.kmeans import fit_files
 
-def run_kmeans(flags: argparse.Namespace) -> None:
-    settings = gather(KMeansSettings, flags)
-    network = network_from(flags)
-    from gossipml.runs.kmeans import fit_files
-
-    with report.progress(settings.max_iter * settings.n_init) as advance:
-        fitted, *_ = network.run(
-            lambda node: fit_files(
+            settings, sources = (
+                gather(KMeansSettings, flags, random_state=seed),
+                sources_from(flags),
+            )
+            return lambda node: fit_files(
                 node,
                 settings,
-                flags.data,
-                flags.weights,
+                sources,
                 flags.output,
-                lambda step: advance(state_of(step)),
-            ),
-            settings.n_threads,
-        )
+                lambda step: advance(f"inertia {step.inertia:.7g}"),
+            )
+
+        fitted = run_job(flags, program_for)
     summary = fitted.contents.summary
     lines = [*describe(summary, bool(flags.n_nodes)), f"wrote {flags.output}"]
-    report.conclude(summary, lines, flags.json, fitted.clustering.warning())
+    return report.conclude_job(flags, summary, lines, fitted.clustering.warning())
 
 
-def run_predict(flags: argparse.Namespace) -> None:
-    network = network_from(flags)
-    from gossipml.runs.predict import predict_files
+def run_predict(flags: argparse.Namespace) -> int:
+    def program_for(seed: int) -> "Program[dict[str, Any]]":
+        from gossipml.runs.predict import predict_files
 
-    contents, *_ = network.run(
-        lambda node: predict_files(node, flags.model, flags.data, flags.output), flags.n_threads
-    )
-    summary = contents.summary
+        return lambda node: predict_files(node, flags.model, sources_from(flags), flags.output)
+
+    summary = run_job(flags, program_for)
     lines = [
         f"labelled {report.counted(summary['n_rows'], 'row')} on "
         f"{report.where(summary, bool(flags.n_nodes))}; inertia {summary['inertia']:.7g}",
         report.costs(summary),
         f"wrote {flags.output}",
     ]
-    report.conclude(summary, lines, flags.json)
+    return report.conclude_job(flags, summary, lines)

@@ -1,6 +1,8 @@
 """What the user sees: progress on stderr, a summary on stdout."""
 
+import argparse
 import contextlib
+import functools
 import json
 import os
 import sys
@@ -11,6 +13,7 @@ from typing import Any
 from gossipml.network.world import launched_rank, launched_size
 
 LOG_SECONDS = 5
+ROWS_LOST = 3
 
 
 def _on_terminal() -> bool:
@@ -25,14 +28,20 @@ def _on_terminal() -> bool:
 def progress(most_iterations: int) -> Iterator[Callable[[str], None]]:
     """A function to call after each iteration: a bar on a terminal, a line now and then in a log."""
     if launched_rank() == 0 and _on_terminal():
-        from tqdm import tqdm
+        with contextlib.ExitStack() as stack:
 
-        layout = "iteration {n} of at most {total} |{bar}| {elapsed}{postfix}"
-        with tqdm(total=most_iterations, bar_format=layout, leave=False, ncols=80, nrows=24) as bar:
+            @functools.cache  # not before the first iteration: this process may only launch ranks
+            def bar() -> Any:
+                from tqdm import tqdm
+
+                layout = "iteration {n} of at most {total} |{bar}| {elapsed}{postfix}"
+                return stack.enter_context(
+                    tqdm(total=most_iterations, bar_format=layout, leave=False, ncols=80, nrows=24)
+                )
 
             def advance(state: str) -> None:
-                bar.set_postfix_str(state, refresh=False)
-                bar.update()
+                bar().set_postfix_str(state, refresh=False)
+                bar().update()
 
             yield advance
         return
@@ -66,7 +75,26 @@ def where(summary: dict[str, Any], simulated: bool) -> str:
 
 
 def costs(summary: dict[str, Any]) -> str:
+    virtual = summary.get("virtual_seconds")
     return (
-        f"read {summary['read_seconds']:.2f} s, computed {summary['fit_seconds']:.2f} s; a rank sent "
-        f"{summary['messages_per_rank']:,.0f} messages, {summary['bytes_per_rank'] / 1e6:,.1f} MB"
+        f"read {summary['read_seconds']:.2f} s, computed {summary['fit_seconds']:.2f} s"
+        + (f" ({virtual:.3g} s on the simulated clock)" if virtual else "")
+        + f"; a rank sent {summary['messages_per_rank']:,.0f} messages, "
+        f"{summary['bytes_per_rank'] / 1e6:,.1f} MB"
     )
+
+
+def conclude_job(
+    flags: argparse.Namespace, summary: dict[str, Any], lines: list[str], warning: str | None = None
+) -> int:
+    """Like `conclude`, telling of lost ranks. Returns the exit status."""
+    lost, private = summary["lost_ranks"], "{rank}" in flags.data
+    if lost:
+        fate = (
+            "their rows are missing, and have the label -1"
+            if private
+            else "the others took over their rows"
+        )
+        lines = [*lines, f"lost ranks {', '.join(map(str, lost))}: {fate}"]
+    conclude(summary, lines, flags.json, warning)
+    return ROWS_LOST if lost and private else 0

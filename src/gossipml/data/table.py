@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.arrays import Rows
+from gossipml.arrays import Integers, Rows
 from gossipml.data import hdf5
 from gossipml.errors import InputError
 from gossipml.shard import refuse_unusable
@@ -52,6 +52,9 @@ class Table:
                     f"{part} has {part.width} columns, but {parts[0]} has {parts[0].width}"
                 )
         return cls(parts)
+
+    def __str__(self) -> str:
+        return str(self.parts[0]) + " and the files after it" * (len(self.parts) > 1)
 
     def to_plain(self) -> list[dict[str, Any]]:
         return [asdict(part) for part in self.parts]
@@ -101,6 +104,24 @@ class Table:
                         refuse_unusable(values, str(part), piece.start)
                         yield
             first += part.n_rows
+
+    def rows(self, rows: range) -> Rows:
+        out = self.allocate(len(rows))
+        for _ in self.read(rows, out):
+            pass
+        return out
+
+    def take(self, numbers: Integers) -> Rows:
+        """Those rows, in that order, from one pass over the table."""
+        out, order = self.allocate(len(numbers)), np.argsort(numbers)
+        ascending = numbers[order]
+        length = max(1, PIECE_BYTES // 4 // self.width)
+        for start in range(0, self.n_rows, length):
+            rows = range(start, min(start + length, self.n_rows))
+            wanted = slice(*np.searchsorted(ascending, [rows.start, rows.stop]))
+            if len(order[wanted]):
+                out[order[wanted]] = self.rows(rows)[ascending[wanted] - start]
+        return out
 
 
 def _pieces(rows: range, dataset: Any, stored: hdf5.Stored) -> Iterator[range]:

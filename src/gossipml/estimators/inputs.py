@@ -1,21 +1,26 @@
 """From what scikit-learn's users pass to what node programs take."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
+from gossipml.arrays import Integers, Labels
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
+from gossipml.network.cores import threads_per_rank
 from gossipml.network.node import Network
 from gossipml.network.simulator import Simulator
 from gossipml.network.world import mpi_world
-from gossipml.shard import Shard, block, refuse_negative, refuse_unusable, working_type
+from gossipml.partition import deal
+from gossipml.runs.start import number_rows
+from gossipml.shard import NO_LABEL, Shard, block, refuse_negative, refuse_unusable, working_type
 
 
 def network_for(network: Any) -> Network:
     if network is None:
-        return mpi_world() or Simulator(1)
+        return mpi_world() or Simulator()
     if isinstance(network, Simulator):
         return network
     if not hasattr(network, "Isend"):
@@ -27,14 +32,6 @@ def network_for(network: Any) -> Network:
     return MpiNetwork(network)
 
 
-def seed_from(random_state: Any) -> Any:
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31))
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    return random_state
-
-
 def to_shard(
     estimator: Any,
     X: Any,
@@ -43,8 +40,11 @@ def to_shard(
     min_rows: int = 1,
     threads: int = 1,
 ) -> Shard:
-    rows = validate_data(
-        estimator, X, reset=reset, ensure_all_finite=False, ensure_min_samples=min_rows
+    demands = {"ensure_all_finite": False, "ensure_min_samples": min_rows}
+    rows = (
+        check_array(X, **demands)
+        if estimator is None
+        else validate_data(estimator, X, reset=reset, **demands)
     )
     rows = np.require(rows, working_type(rows.dtype), ["C", "A", "E"])
     refuse_unusable(rows, "X", threads=threads)
@@ -62,12 +62,55 @@ def to_shard(
     )
     if weights.shape != (len(rows),):
         raise InputError(f"sample_weight has shape {weights.shape}, but X has {len(rows)} rows")
-    refuse_negative(weights, "sample_weight")
+    refuse_negative(weights, "sample_weight", range(len(rows)))
     return Shard(rows, range(len(rows)), weights)
 
 
-def share_of(whole: Shard, gossip: Gossip) -> Shard:
-    """A simulated node's rows."""
-    numbers = block(len(whole.rows), gossip.place, gossip.size)
-    part = slice(numbers.start, numbers.stop)
-    return Shard(whole.rows[part], numbers, whole.weights_of(part))
+class GivenRows:
+    """What was passed to `fit`: all the rows for a simulator, this rank's on MPI."""
+
+    def __init__(
+        self, network: Network, estimator: Any, X: Any, y: Any, sample_weight: Any
+    ) -> None:
+        self._convert = functools.partial(to_shard, estimator, X, sample_weight)
+        self._network, self._y = network, y
+        # An MPI rank checks its rows as part of the run, so that a fault on one is raised on all.
+        self._whole = (
+            self._convert(threads=threads_per_rank()) if isinstance(network, Simulator) else None
+        )
+        self._dealt: list[Integers] = []
+
+    async def shard_of(self, gossip: Gossip) -> Shard:
+        node, whole, network = gossip.node, self._whole, self._network
+        if whole is None or not isinstance(network, Simulator):
+            shard = self._convert(min_rows=0, threads=node.threads)
+            n_rows, width = shard.rows.shape
+            shard.numbers, _ = await number_rows(gossip, n_rows, width, "X")
+            return shard
+        if network.partition == "contiguous":
+            rows = block(len(whole.rows), node.rank, node.n_nodes)
+            part = slice(rows.start, rows.stop)
+            return Shard(whole.rows[part], rows, whole.weights_of(part))
+        self._dealt = self._dealt or deal(
+            len(whole.rows),
+            node.n_nodes,
+            network.partition,
+            labels=self._y,
+            skew=network.skew,
+            seed=gossip.seed,
+        )
+        numbers = self._dealt[node.rank]
+        return Shard(
+            whole.rows[numbers], numbers, None if whole.weights is None else whole.weights[numbers]
+        )
+
+    def in_row_order(self, parts: list[tuple[Labels, range | Integers]]) -> Labels:
+        """One label for each row passed, from the nodes' labels and their row numbers."""
+        if self._whole is None or len(parts[0][0]) == len(self._whole.rows):
+            return parts[0][0]
+        whole = np.full(len(self._whole.rows), NO_LABEL, np.int32)
+        for labels, numbers in parts:
+            whole[slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers] = (
+                labels
+            )
+        return whole

@@ -19,13 +19,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gossipml.arrays import Floats, Labels, Rows
 from gossipml.data import results
-from gossipml.estimators.inputs import network_for, seed_from, share_of, to_shard
+from gossipml.estimators.inputs import GivenRows, network_for, to_shard
 from gossipml.network.cores import threads_per_rank
 from gossipml.network.node import Node
-from gossipml.network.simulator import Simulator
 from gossipml.runs import kmeans
 from gossipml.runs.predict import label_rows
-from gossipml.runs.start import number_rows
+from gossipml.runs.start import seed_from
 from gossipml.settings import KMeansSettings, gather
 from gossipml.shard import on_unit_sphere
 
@@ -46,27 +45,21 @@ class GossipKMeans(
     network: Any = field(default=None, kw_only=True)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        network = network_for(self.network)
-        # Simulated nodes share one array. An MPI rank checks its own as part of the run, so that
-        # a fault on one rank is raised on all.
-        whole = to_shard(self, X, sample_weight) if isinstance(network, Simulator) else None
-        seed = seed_from(self.random_state)
+        """`y` serves only a simulator that partitions by label."""
+        network, seed = network_for(self.network), seed_from(self.random_state)
+        rows = GivenRows(network, self, X, y, sample_weight)
 
         async def program(node: Node) -> kmeans.Fitted:
             gossip, settings = await kmeans.join(
                 node, gather(KMeansSettings, self, random_state=seed)
             )
-            if whole:
-                shard = share_of(whole, gossip)
-            else:
-                shard = to_shard(self, X, sample_weight, min_rows=0, threads=node.threads)
-                n_rows, width = shard.rows.shape
-                shard.numbers, _ = await number_rows(gossip, n_rows, width, "X")
-            return await kmeans.fit(gossip, shard, settings)
+            return await kmeans.fit(gossip, await rows.shard_of(gossip), settings)
 
-        fitted = network.run(program, self.n_threads)
-        labels = [each.clustering.labels for each in fitted]
-        self._restore(fitted[0].contents, np.concatenate(labels) if len(labels) > 1 else labels[0])
+        fitted = network.run(program, self.n_threads, seed)
+        labels = rows.in_row_order([(each.clustering.labels, each.numbers) for each in fitted])
+        self._restore(fitted[0].contents, labels)
+        if lost := self.summary_["lost_ranks"]:
+            warnings.warn(f"the rows of nodes {lost} were lost; their labels are -1", stacklevel=2)
         if warning := fitted[0].clustering.warning():
             warnings.warn(warning, ConvergenceWarning, stacklevel=2)
         return self

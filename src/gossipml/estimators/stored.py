@@ -13,6 +13,8 @@ def load(path: str | os.PathLike[str]) -> GossipKMeans:
     del settings["n_threads"]  # that was another machine's
     if settings["init"] == "given":
         settings["init"] = contents.datasets["centroids"].copy()
+    if settings["topology"] == "given":  # the links are not stored
+        del settings["topology"]
     model = GossipKMeans(**settings)
     model._restore(contents, contents.datasets["labels"])
     return model

@@ -1,19 +1,24 @@
-"""The exchanges that algorithms are made of. All members must call the same ones in the same order."""
+"""The exchanges that algorithms are made of. All members call the same ones in the same order."""
 
-from collections.abc import Callable, Sequence
+import functools
+import random
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gossipml.arrays import Floats
-from gossipml.gossip.schedule import schedule_for
+from gossipml.gossip.schedule import IndexedRound, schedule_for, uniform_rounds
 from gossipml.network.node import Node, pack_json, unpack_json
 from gossipml.settings import GossipSettings
 
 Merge = Callable[[Floats, Floats], Floats]
+Partners = tuple[Sequence[int], Sequence[int]]  # in one round: whom to push to, whom to hear from
 
 
 class Gossip:
+    """One node's view of its group. `settings.topology` is a name, or links as (from, to) pairs."""
+
     def __init__(
         self,
         node: Node,
@@ -26,59 +31,102 @@ class Gossip:
         self.size = len(self.members)
         self.place = self.members.index(node.rank)
         self.seed: int = self.settings.random_state or 0
-        self.schedule = schedule_for(self.size, self.seed)
-        self._rounds = [
-            (self._ranks(targets[self.place]), self._ranks(sources[self.place]))
-            for targets, sources in zip(self.schedule.targets, self.schedule.sources, strict=True)
-        ]
-
-    def _ranks(self, places: list[int]) -> tuple[int, ...]:
-        return tuple(self.members[place] for place in places)
+        topology = self.settings.topology
+        key = topology if isinstance(topology, str) else np.asarray(topology, np.int64).tobytes()
+        self.schedule = schedule_for(key, self.members, self.seed)
+        self._n_uniform_averages = 0
 
     def alone(self) -> "Gossip":
         """A group of this node only, for running an algorithm on its own rows."""
-        return Gossip(self.node, members=[self.node.rank])
-
-    def _next_tag(self) -> int:
-        # What a node does alone must not put its tags out of step with the others'.
-        return self.node.next_tag() if self.size > 1 else 0
+        return Gossip(self.node, members=(self.node.rank,))
 
     @property
     def is_first(self) -> bool:
         """Whether this is the member whose copy wins when copies differ."""
-        return self.place == self.schedule.root
+        return self.place == 0
 
-    async def push_sum(self, mass: Floats, rounds: range) -> Floats:
-        """Sum-weight gossip: keep a share, push a share, add what arrives. The mass is conserved."""
-        node, tag = self.node, self._next_tag()
-        for number in rounds if self._rounds else ():
-            targets, sources = self._rounds[number % len(self._rounds)]
-            mass = mass * (1 / (len(targets) + 1))
+    def next_tag(self) -> int:
+        # What a node does alone must not put its tags out of step with the others'.
+        return self.node.next_tag() if self.size > 1 else 0
+
+    def ranks_at(self, places: list[int]) -> tuple[int, ...]:
+        return tuple([self.members[place] for place in places])
+
+    def _partners_in(self, links: IndexedRound) -> Partners:
+        return self.ranks_at(links.targets[self.place]), self.ranks_at(links.sources[self.place])
+
+    @functools.cached_property
+    def _partners(self) -> list[Partners]:
+        return [self._partners_in(links) for links in self.schedule.rounds]
+
+    def _scheduled(self, rounds: range) -> Iterable[Partners]:
+        partners = self._partners
+        return (partners[number % len(partners)] for number in rounds) if partners else ()
+
+    @functools.cached_property
+    def random_neighbour(self) -> Callable[[], int]:
+        """A function that draws a neighbour's rank, uniformly and from this node's own stream."""
+        uniform = random.Random(f"targets {self.seed} {self.node.rank}").random
+        if self.schedule.neighbours:
+            ranks = self.ranks_at(self.schedule.neighbours[self.place])
+            return lambda: ranks[int(uniform() * len(ranks))]
+        members, size, place = self.members, self.size, self.place
+        return lambda: members[(place + 1 + int(uniform() * (size - 1))) % size]
+
+    async def _mix(
+        self, mass: Floats, rounds: Iterable[Partners], momentum: float = 0, resend: bool = True
+    ) -> Floats:
+        """Sum-weight gossip: keep a share, push a share, add what arrives."""
+        node, tag = self.node, self.next_tag()
+        previous, own = mass, False
+        for targets, sources in rounds:
+            # A sum made in the last round is nobody else's yet, so it can be divided in place.
+            share = np.multiply(mass, 1 / (len(targets) + 1), out=mass if own else None)
             for target in targets:
-                node.push(target, tag, mass)
+                node.push(target, tag, share, resend)
+            if not momentum:
+                previous = mass = share  # holds no second array while waiting
+            mixed = share
             for source in sources:
-                mass = mass + await node.receive(source, tag)
+                arrived = await node.receive(source, tag)
+                if len(arrived):
+                    mixed = mixed + arrived
+            if momentum:
+                mass, previous = mixed + momentum * (mixed - previous), mass
+            else:
+                mass, own = mixed, mixed is not share
         return mass
 
+    async def push_sum(self, mass: Floats, rounds: range) -> Floats:
+        """Those rounds of the schedule. The nodes' total mass stays the same."""
+        return await self._mix(mass, self._scheduled(rounds))
+
+    async def push_sum_as_printed(self, mass: Floats) -> Floats:
+        """Algorithms 2 and 3 of the K-means paper, in lock-step. What the network loses is gone."""
+        self._n_uniform_averages += 1
+        count = self.settings.pushes or self.schedule.n_uniform_mixing
+        rounds = uniform_rounds(self.schedule, self._n_uniform_averages, count)
+        return await self._mix(mass, map(self._partners_in, rounds), resend=False)
+
     async def estimate_total(self, values: Floats) -> Floats:
-        """This node's estimate of the sum over all nodes; those of others differ in the last digits."""
+        """This node's estimate of the sum over all nodes; others' differ in the last digits."""
         if self.settings.protocol == "allreduce":
             return (await self.node.allreduce(values)).reshape(values.shape)
-        mass = await self.push_sum(np.append(values, 1), range(self.schedule.n_mixing))
+        rounds = self._scheduled(range(self.schedule.n_mixing))
+        mass = await self._mix(np.append(values, 1), rounds, self.schedule.momentum)
         return (mass[:-1] * (self.size / mass[-1])).reshape(values.shape)
 
     async def total(self, values: Floats) -> Floats:
         """The sum over all nodes, the same on each to the last bit."""
-        if self.settings.pushes:
+        if self.settings.pushes or self.settings.protocol in ("async", "paper"):
             return await self.exact_total(values)
         return await self.agree(await self.estimate_total(values))
 
     async def spread(self, values: Floats, merge: Merge) -> Floats:
         """Gossip a minimum, maximum or the like: any merge that order and repeats do not affect."""
-        tag = self._next_tag()
+        tag = self.next_tag()
         values = values.flatten()
-        for number in range(self.schedule.n_spreading):
-            targets, sources = self._rounds[number % len(self._rounds)]
+        for targets, sources in self._scheduled(range(self.schedule.n_spreading)):
             for target in targets:
                 self.node.push(target, tag, values)
             for source in sources:
@@ -98,10 +146,10 @@ class Gossip:
 
     async def announce(self, payload: Floats | None) -> Floats:
         """The first member's payload, flat; the others pass None."""
-        tree, tag = self.schedule.outward, self._next_tag()
+        tree, tag = self.schedule.outward, self.next_tag()
         if payload is None:
             payload = await self.node.receive(self.members[tree.parents[self.place]], tag)
-        for child in self._ranks(tree.children[self.place]):
+        for child in self.ranks_at(tree.children[self.place]):
             self.node.push(child, tag, payload)
         return payload.reshape(-1)
 
@@ -115,10 +163,10 @@ class Gossip:
         return unpack_json(await self.announce(pack_json(compute()) if self.is_first else None))
 
     async def collect(self, values: Floats, merge: Merge) -> Floats:
-        """Merge every node's values exactly once, along a tree: for bookkeeping, not for learning."""
-        tree, tag = self.schedule.inward, self._next_tag()
+        """Merge every node's values exactly once, along a tree: for bookkeeping and checks."""
+        tree, tag = self.schedule.inward, self.next_tag()
         values = values.flatten()
-        for child in reversed(self._ranks(tree.children[self.place])):
+        for child in reversed(self.ranks_at(tree.children[self.place])):
             values = merge(values, await self.node.receive(child, tag))
         if not self.is_first:
             self.node.push(self.members[tree.parents[self.place]], tag, values)

@@ -1,104 +1,153 @@
-"""Who pushes to whom in each round. Every node derives the same schedule from the seed."""
+"""How gossip runs on a topology, and for how long. Every node derives the same from the seed."""
 
 import functools
 import itertools
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from gossipml.arrays import Floats, Integers
+from gossipml.errors import InputError
+from gossipml.gossip.topology import ACCURACY, Neighbours, Round, graph, rounds_of
 
-ACCURACY = 1e-12  # of a gossiped sum, relative to the sum of its terms' magnitudes
-SHIFT_CANDIDATES = 32
-
-
-@dataclass(frozen=True)
-class Round:
-    """Node senders[i] pushes to receivers[i]. Nodes are numbered by their place among the members."""
-
-    senders: Integers
-    receivers: Integers
-
-    def reversed(self) -> "Round":
-        return Round(self.receivers, self.senders)
+MAX_ROUNDS = 50_000
+MAX_ACCELERATED_NODES = 2048  # the momentum comes from a dense eigenvalue problem
+PAPER_ACCURACY = 1e-6
 
 
-class Neighbours:
-    """A round's links, indexed by sender."""
-
+class IndexedRound:
     def __init__(self, links: Round, n_nodes: int) -> None:
-        order = np.argsort(links.senders, kind="stable")
-        self._receivers = links.receivers[order]
-        self._starts = np.searchsorted(links.senders[order], np.arange(n_nodes + 1))
-
-    def __getitem__(self, node: int) -> list[int]:
-        return self._receivers[self._starts[node] : self._starts[node + 1]].tolist()
+        self.targets = Neighbours(links, n_nodes)
+        self.sources = Neighbours(links.reversed(), n_nodes)
 
 
 class Tree:
-    """The links by which news from the root first reaches each node."""
+    """The links by which news from the first node first reaches each other one."""
 
-    def __init__(self, rounds: list[Round], n_nodes: int, root: int) -> None:
+    def __init__(self, rounds: list[Round], n_nodes: int) -> None:
         self.parents = np.full(n_nodes, -1)
-        self.parents[root] = root
-        self.n_rounds = 0
-        reached = [np.empty(0, int)]
+        self.parents[0] = 0
+        reached: list[Integers] = []
         for links in itertools.cycle(rounds):
-            if self.parents.min() >= 0:
+            stuck = len(reached) >= len(rounds) and not any(map(len, reached[-len(rounds) :]))
+            if stuck or self.parents.min() >= 0:
                 break
             news = (self.parents[links.senders] >= 0) & (self.parents[links.receivers] < 0)
             self.parents[links.receivers[news]] = links.senders[news]
             reached.append(np.unique(links.receivers[news]))
-            self.n_rounds += 1
-        children = np.concatenate(reached)
+        self.n_rounds = len(reached)
+        children = np.concatenate([np.empty(0, int), *reached])
         self.children = Neighbours(Round(self.parents[children], children), n_nodes)
 
 
+def errors_after(rounds: Iterable[Round], values: Floats, momentum: float = 0) -> Iterator[Floats]:
+    """Push-sum played centrally: how far each node's estimate is from the mean, round by round."""
+    mass = previous = np.column_stack([values - values.mean(0), np.ones(len(values))])
+    for links in rounds:
+        mixed = links.mix(mass)
+        mass, previous = mixed + momentum * (mixed - previous), mass
+        for state in mass, previous:  # what rounding adds to the mean would hide smaller errors
+            state[:, :-1] -= state[:, -1:] * state[:, :-1].mean(0)
+        with np.errstate(all="ignore"):
+            yield mass[:, :-1] / mass[:, -1:]
+
+
 class Schedule:
-    """Rounds that repeat. After `n_mixing` of them every node has the average."""
+    def __init__(self, topology: str | bytes, members: Sequence[int], seed: int) -> None:
+        self.topology, self.n_nodes, self.seed = topology, len(members), seed
+        self._rounds = rounds_of(topology, members, self._rng(0))
+        self.rounds = [IndexedRound(links, self.n_nodes) for links in self._rounds]
+        self.outward = Tree(self._rounds, self.n_nodes)
+        self.inward = Tree([links.reversed() for links in self._rounds], self.n_nodes)
+        for tree, way in (self.outward, "to"), (self.inward, "from"):
+            if tree.parents.min() < 0:
+                raise InputError(
+                    f"the topology is disconnected: no path leads {way} node "
+                    f"{members[int(tree.parents.argmin())]} {'from' if way == 'to' else 'to'} node {members[0]}"
+                )
+        # A built-in topology looks the same from every node; in another, news may go by the first.
+        self.n_spreading = (
+            self.outward.n_rounds + isinstance(topology, bytes) * self.inward.n_rounds
+        )
 
-    def __init__(self, rounds: list[Round], n_nodes: int, root: int) -> None:
-        self.root = root
-        self.n_mixing = len(rounds)
-        self.targets = [Neighbours(links, n_nodes) for links in rounds]
-        self.sources = [Neighbours(links.reversed(), n_nodes) for links in rounds]
-        self.outward = Tree(rounds, n_nodes, root)
-        self.inward = Tree([links.reversed() for links in rounds], n_nodes, root)
-        self.n_spreading = self.outward.n_rounds  # shifts look the same from every node
+    def _rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.n_nodes, *purpose])
 
+    @functools.cached_property
+    def momentum(self) -> float:
+        """On a fixed graph of two-way links, second-order diffusion needs the root of the rounds."""
+        if len(self._rounds) != 1 or not 2 < self.n_nodes <= MAX_ACCELERATED_NODES:
+            return 0
+        links = np.eye(self.n_nodes)
+        links[self._rounds[0].senders, self._rounds[0].receivers] = 1
+        if (links != links.T).any():
+            return 0
+        roots = np.sqrt(links.sum(1))
+        second = np.sort(abs(np.linalg.eigvalsh(links / roots / roots[:, None])))[-2]
+        return round(2 / (1 + math.sqrt(1 - second**2)) - 1, 6)
 
-def shift_round(n_nodes: int, shift: int) -> Round:
-    nodes = np.arange(n_nodes)
-    return Round(nodes, (nodes + shift) % n_nodes)
+    @functools.cached_property
+    def n_mixing(self) -> int:
+        """The rounds after which every node has the average."""
+        if self.topology == "random":
+            return len(self._rounds)
+        return self._rounds_until(ACCURACY, itertools.cycle(self._rounds), self.momentum)
 
+    @functools.cached_property
+    def n_uniform_mixing(self) -> int:
+        """Enough of the paper's rounds to follow the central algorithm."""
+        return self._rounds_until(PAPER_ACCURACY, self.uniform_draws(self._rng(1)))
 
-def random_shifts(n_nodes: int, rng: np.random.Generator) -> list[int]:
-    """Shifts that average to ACCURACY: of a few drawn for each round, the one that mixes best."""
+    def _rounds_until(self, accuracy: float, rounds: Iterable[Round], momentum: float = 0) -> int:
+        if self.n_nodes == 1:
+            return 0
+        probes = self._rng(2).normal(size=(self.n_nodes, 4))
+        goal, last = accuracy / self.n_nodes, math.inf
+        for count, errors in enumerate(errors_after(rounds, probes, momentum), 1):
+            error = np.abs(errors).max()
+            if error <= goal:
+                return count
+            if count % 1000 == 0:
+                # The rate only falls, so this is a hopeful forecast.
+                if (
+                    count >= MAX_ROUNDS
+                    or not error * min(1, error / last) ** ((MAX_ROUNDS - count) / 1000) <= goal
+                ):
+                    break
+                last = error
+        raise InputError(
+            f"this topology mixes too slowly: an average on its {self.n_nodes} nodes needs over "
+            f"{MAX_ROUNDS} rounds. Add links, or accept rougher averages by setting pushes"
+        )
 
-    if n_nodes.bit_count() == 1:
-        # Odd multiples of 1, 2, 4, ... give the exact average in log2(N) rounds.
-        powers = 2 ** rng.permutation(n_nodes.bit_length() - 1)
-        return (powers * (2 * rng.integers(n_nodes, size=len(powers)) + 1) % n_nodes).tolist()
+    @functools.cached_property
+    def neighbours(self) -> Neighbours | None:
+        """All that a node ever pushes to; None if that is everyone."""
+        if self.topology == "random" or self.n_nodes == 1:
+            return None
+        pairs = [np.column_stack([links.senders, links.receivers]) for links in self._rounds]
+        return Neighbours(graph(np.concatenate(pairs)), self.n_nodes)
 
-    def after(excess: Floats, shift: int) -> Floats:
-        mixed = (excess + np.roll(excess, shift)) / 2
-        return mixed - mixed.mean()
-
-    # How much more of node 0's value each node holds than its fair share, 1.
-    excess = n_nodes * (np.arange(n_nodes) == 0) - 1.0
-    shifts = []
-    while np.abs(excess).max() > ACCURACY:
-        drawn = 1 + rng.choice(n_nodes - 1, min(SHIFT_CANDIDATES, n_nodes - 1), replace=False)
-        # Rounded, so that processors which add in another order still choose alike.
-        size = np.square(excess).sum()
-        left = [round(np.square(after(excess, shift)).sum() / size, 6) for shift in drawn]
-        shifts.append(int(drawn[np.argmin(left)]))
-        excess = after(excess, shifts[-1])
-    return shifts
+    def uniform_draws(self, rng: np.random.Generator) -> Iterator[Round]:
+        """The paper's rounds (Eq. 7): each node pushes to a neighbour of its own random choice."""
+        nodes = np.arange(self.n_nodes)
+        while self.n_nodes > 1:
+            if self.neighbours:
+                yield Round(nodes, self.neighbours.draw(rng))
+            else:
+                yield Round(
+                    nodes, (nodes + rng.integers(1, self.n_nodes, self.n_nodes)) % self.n_nodes
+                )
 
 
 @functools.lru_cache(maxsize=4)  # simulated nodes share one
-def schedule_for(n_nodes: int, seed: int) -> Schedule:
-    rng = np.random.default_rng([seed, n_nodes])
-    rounds = [shift_round(n_nodes, shift) for shift in random_shifts(n_nodes, rng)]
-    return Schedule(rounds, n_nodes, root=0)
+def schedule_for(topology: str | bytes, members: Sequence[int], seed: int) -> Schedule:
+    return Schedule(topology, members, seed)
+
+
+@functools.lru_cache(maxsize=2)
+def uniform_rounds(schedule: Schedule, number: int, count: int) -> list[IndexedRound]:
+    """Fresh draws for the number-th average."""
+    draws = schedule.uniform_draws(np.random.default_rng([schedule.seed, number, 3]))
+    return [IndexedRound(links, schedule.n_nodes) for links in itertools.islice(draws, count)]

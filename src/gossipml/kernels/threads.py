@@ -22,7 +22,9 @@ def segments(rows: Rows, n_centroids: int = 1) -> list[slice]:
     n_rows, width = rows.shape
     enough_work = min(2**21 // max(width, 16), 2**29 // (width * n_centroids))
     # Each piece makes its own K x D sums, which must cost little beside its rows.
-    length = max(enough_work, min(64 * n_centroids, n_rows // 6), 8 * n_centroids, n_rows // 256, 512)
+    length = max(
+        enough_work, min(64 * n_centroids, n_rows // 6), 8 * n_centroids, n_rows // 256, 512
+    )
     length = math.ceil(n_rows / math.ceil(n_rows / length)) if n_rows else 1
     return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
 

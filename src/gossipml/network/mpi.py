@@ -4,7 +4,7 @@ import os
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,16 @@ from gossipml.network.node import N_TAGS, Node, Program, Result, pack_json, unpa
 
 ALARM = N_TAGS  # the tag that says: a rank has failed, stop
 SPIN_SECONDS = 0.002
+ROUND_SECONDS = 1e-4
 
 
 class MpiNetwork:
     def __init__(self, communicator: MPI.Intracomm = MPI.COMM_WORLD) -> None:
         self.communicator = communicator
 
-    def run(self, program: Program[Result], threads: int | None = None) -> list[Result]:
+    def run(
+        self, program: Program[Result], threads: int | None = None, seed: int = 0
+    ) -> list[Result]:
         # Duplicates: our messages must never meet the user's, nor the collective of an
         # interrupted program those that close the run.
         communicator, closing = self.communicator.Dup(), self.communicator.Dup()
@@ -91,19 +94,48 @@ class MpiNode(Node):
         super().__init__(communicator.rank, range(communicator.size), threads)
         self.communicator = communicator
         self._sending: list[MPI.Request] = []  # a request keeps its buffer alive
+        self._offers: dict[int, MPI.Request] = {}
         self._mailbox: dict[tuple[int, int], deque[tuple[MPI.Request, Floats]]] = {}
         self._status = MPI.Status()
         self._unmatched = 0  # sent minus received; adds up to 0 over the ranks when all has arrived
         self._alarmed = False
         self._stopping = False
 
-    def _send(self, target: int, tag: int, payload: Floats) -> None:
-        self._sending.append(self.communicator.Isend([payload, MPI.DOUBLE], target, tag))
+    def _send(
+        self,
+        target: int,
+        tag: int,
+        payload: Floats,
+        resend: bool = True,
+        acknowledged: bool = False,
+    ) -> None:
+        if acknowledged:  # a synchronous send is done only when the target has taken it
+            self._offers[target] = self.communicator.Issend([payload, MPI.DOUBLE], target, tag)
+        else:
+            self._sending.append(self.communicator.Isend([payload, MPI.DOUBLE], target, tag))
         self._unmatched += 1
+
+    def _unanswered(self) -> Collection[int]:
+        self._offers = {target: sent for target, sent in self._offers.items() if not sent.Test()}
+        return self._offers
 
     async def receive(self, source: int, tag: int) -> Floats:
         address = source, tag
-        self._wait(lambda: address in self._mailbox and self._mailbox[address][0][0].Test())
+        self._wait(lambda: self._has_arrived(address))
+        return self._take(address)
+
+    async def arrivals(self, tag: int) -> list[Floats]:
+        self._poll()
+        payloads = []
+        for address in [address for address in self._mailbox if address[1] == tag]:
+            while self._has_arrived(address):
+                payloads.append(self._take(address))
+        return payloads
+
+    def _has_arrived(self, address: tuple[int, int]) -> bool:
+        return address in self._mailbox and self._mailbox[address][0][0].Test()
+
+    def _take(self, address: tuple[int, int]) -> Floats:
         _, payload = self._mailbox[address].popleft()
         if not self._mailbox[address]:
             del self._mailbox[address]
@@ -117,12 +149,17 @@ class MpiNode(Node):
         self.communicator.Allreduce(values, total)
         return total
 
-    async def pause(self) -> None:
+    async def next_round(self) -> None:
+        time.sleep(ROUND_SECONDS)
+        self._poll()
+
+    async def pause(self, work: float = 0) -> None:
         self._poll()
 
     def _poll(self) -> None:
         """Start receiving whatever has been sent here, and forget the sends that are done."""
         status = self._status
+        self.communicator.Iprobe()  # a probe looks before it makes progress, so one finds too little
         while (message := self.communicator.Improbe(status=status)) is not None:
             payload = np.empty(status.Get_count(MPI.DOUBLE))
             arrival = message.Irecv([payload, MPI.DOUBLE]), payload
@@ -167,4 +204,4 @@ class MpiNode(Node):
             in_flight[0] = self._unmatched
             self._wait(closing.Iallreduce(MPI.IN_PLACE, in_flight).Test)
         arrivals = [request for queue in self._mailbox.values() for request, _ in queue]
-        MPI.Request.Waitall(self._sending + arrivals)
+        MPI.Request.Waitall([*self._sending, *self._offers.values(), *arrivals])

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from gossipml.arrays import Floats
 Result = TypeVar("Result")
 
 N_TAGS = 32000  # MPI promises tags up to 32767; the drivers keep the rest
+MAX_OFFERS = 16
 
 
 class Node(ABC):
@@ -22,7 +23,11 @@ class Node(ABC):
 
     def __init__(self, rank: int, members: Sequence[int], threads: int) -> None:
         self.rank = rank
-        self.members = members
+        self.n_nodes = len(members)  # at the start
+        self.members = members  # those alive
+        self.housemates: Sequence[int] = [rank]  # the members in this process
+        # When a member dies, the program starts again on the others, and only this is kept.
+        self.memory: dict[str, Any] = {}
         self.threads = threads
         self.messages_sent = 0
         self.bytes_sent = 0
@@ -33,11 +38,41 @@ class Node(ABC):
         self._n_exchanges += 1
         return self._n_exchanges % N_TAGS
 
-    def push(self, target: int, tag: int, payload: Floats) -> None:
-        """Send without waiting. The payload is not copied, so it becomes read-only."""
+    @property
+    def lost_ranks(self) -> list[int]:
+        if len(self.members) == self.n_nodes:
+            return []
+        return sorted(set(range(self.n_nodes)).difference(self.members))
+
+    def push(self, target: int, tag: int, payload: Floats, resend: bool = True) -> None:
+        """Send without waiting. The payload is not copied, so it becomes read-only.
+
+        Without `resend` a lossy network may drop it; `receive` then gives an empty array.
+        """
         payload.setflags(write=False)
         self._count(payload)
-        self._send(target, tag, payload)
+        self._send(target, tag, payload, resend)
+
+    def offer(self, target: int, tag: int, payload: Floats, resend: bool = True) -> bool:
+        """Push, unless the last offer to that target, or too many in all, are unacknowledged.
+
+        So nothing piles up for a node that has stopped.
+        """
+        unanswered = self._unanswered()
+        if target in unanswered or len(unanswered) >= MAX_OFFERS:
+            return False
+        payload.setflags(write=False)
+        self._count(payload)
+        self._send(target, tag, payload, resend, acknowledged=True)
+        return True
+
+    def once(self, name: str, compute: Callable[[], Result]) -> Result:
+        """Compute what all housemates would compute alike, and share it."""
+        return compute()
+
+    async def stop_clock(self) -> dict[str, float]:
+        """End the part of the run that counts. A simulator reports its time and stops its faults."""
+        return {}
 
     async def allreduce(self, values: Floats) -> Floats:
         """The centralized sum that gossip is measured against. It counts as one message."""
@@ -49,7 +84,12 @@ class Node(ABC):
         self.bytes_sent += payload.nbytes
 
     @abstractmethod
-    def _send(self, target: int, tag: int, payload: Floats) -> None: ...
+    def _send(
+        self, target: int, tag: int, payload: Floats, resend: bool, acknowledged: bool = False
+    ) -> None: ...
+
+    @abstractmethod
+    def _unanswered(self) -> Collection[int]: ...
 
     @abstractmethod
     async def _allreduce(self, values: Floats) -> Floats: ...
@@ -59,18 +99,28 @@ class Node(ABC):
         """The next such message, flat and read-only."""
 
     @abstractmethod
-    async def pause(self) -> None:
-        """Let messages move. Call it between the pieces of any long computation."""
+    async def arrivals(self, tag: int) -> list[Floats]:
+        """The messages with this tag that are here by now, from anyone. It does not wait."""
+
+    @abstractmethod
+    async def next_round(self) -> None:
+        """Let a moment pass: the pace of a loop that waits for nobody."""
+
+    @abstractmethod
+    async def pause(self, work: float = 0) -> None:
+        """Let messages move, between the pieces of a long computation of `work` multiply-adds."""
 
 
 Program = Callable[[Node], Coroutine[Any, Any, Result]]
 
 
 class Network(Protocol):
-    def run(self, program: Program[Result], threads: int | None = None) -> list[Result]:
+    def run(
+        self, program: Program[Result], threads: int | None = None, seed: int = 0
+    ) -> list[Result]:
         """Run the program on every node; return the results of the nodes in this process.
 
-        If it raises on any node, this raises in every process.
+        If it raises on any node, this raises in every process. The seed is for simulated faults.
         """
 
 

@@ -1,52 +1,107 @@
-"""Any number of nodes in one process, taking turns."""
+"""Any number of nodes in one process: a deterministic discrete-event network with a virtual clock.
+
+A node runs until it must wait, or must know what others have done by now. Then the node with the
+earliest clock goes on. The clocks count the modelled costs, never the time that this process takes.
+"""
 
 import functools
+import heapq
+import math
 import operator
 import types
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Collection, Generator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gossipml.arrays import Floats
+from gossipml.errors import InputError
 from gossipml.network.cores import threads_per_rank
-from gossipml.network.node import Node, Program, Result
-from gossipml.settings import NetworkSettings, check
+from gossipml.network.links import Links
+from gossipml.network.node import N_TAGS, Node, Program, Result
+from gossipml.settings import PartitionSettings, SimulatorSettings, check
 
-_COLLECTIVE = (-1, 0)
+_COLLECTIVE = N_TAGS
+_NOTHING = np.empty(0)
 
 
-class Simulator(NetworkSettings):
-    """A network of virtual nodes. Its runs equal MPI's of the same size and seed, bit for bit."""
+@dataclass(frozen=True)
+class Simulator(SimulatorSettings, PartitionSettings):
+    """A network of virtual nodes. The parameters are those of `--simulate` in any command's help."""
 
-    def run(self, program: Program[Result], threads: int | None = None) -> list[Result]:
+    def run(
+        self, program: Program[Result], threads: int | None = None, seed: int = 0
+    ) -> list[Result]:
         check(self)
-        return _Simulation(self, threads or threads_per_rank()).run(program)
+        for name, nodes in ("slow", self.slow), ("crash", self.crash):
+            if max(nodes or [0]) >= self.n_nodes:
+                raise InputError(
+                    f"{name} names node {max(nodes)}, but the nodes are 0 to {self.n_nodes - 1}"
+                )
+        if min((self.slow or {0: 1}).values()) == 0:
+            raise InputError("a slow node's factor must be above 0")
+        return Simulation(self, threads or threads_per_rank(), seed).run(program)
+
+    def __repr__(self) -> str:
+        changed = {
+            name: value for name, value in vars(self).items() if value != getattr(Simulator, name)
+        }
+        return f"Simulator({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
 
-class _Simulation:
-    def __init__(self, network: Simulator, threads: int) -> None:
-        members = range(network.n_nodes)
-        self.nodes = [_SimulatedNode(rank, members, threads, self) for rank in members]
-        self.ready = deque(self.nodes)
+class Simulation:
+    def __init__(self, settings: SimulatorSettings, threads: int, seed: int) -> None:
+        self.settings = settings
+        self.links = Links(settings, seed)
+        self.nodes = [SimulatedNode(rank, threads, self) for rank in range(settings.n_nodes)]
+        self.agenda: list[tuple[float, int]] = []  # when which node goes on; -1 for a death noticed
+        self.shared: dict[str, Any] = {}
         self.terms: dict[int, Floats] = {}
 
     def run(self, program: Program[Result]) -> list[Result]:
-        running = {node.rank: program(node) for node in self.nodes}
-        results = {}
+        members: Sequence[int] = range(len(self.nodes))
+        now = 0.0
+        while members:
+            for rank in members:
+                self.nodes[rank].restart(members, now)
+            results, now = self._run_until_a_death(program, members)
+            if len(results) == len(members):
+                return [results[rank] for rank in members]
+            members = tuple(rank for rank in members if self.nodes[rank].death > now)
+        raise InputError("every node crashed")
+
+    def _run_until_a_death(
+        self, program: Program[Result], members: Sequence[int]
+    ) -> tuple[dict[int, Result], float]:
+        nodes = self.nodes
+        results: dict[int, Result] = {}
+        mortal = [nodes[rank] for rank in members if nodes[rank].death < math.inf]
+        self.shared, self.terms = {}, {}
+        self.agenda = [(nodes[rank].clock, rank) for rank in members]
+        self.agenda += [(node.death + self.links.timeout, -1) for node in mortal]
+        heapq.heapify(self.agenda)
+        running = {rank: program(nodes[rank]) for rank in members}
         try:
-            while self.ready:
-                rank = self.ready.popleft().rank
-                try:
-                    running[rank].send(None)
-                except StopIteration as done:
-                    results[rank] = done.value
-                    del running[rank]
-            if running:
-                raise RuntimeError(f"deadlock: node {min(running)} awaits a message never sent")
+            while self.agenda:
+                now, rank = heapq.heappop(self.agenda)
+                if rank < 0:
+                    if any(node.death <= now for node in mortal):
+                        return results, now
+                elif now < nodes[rank].death:
+                    try:
+                        running[rank].send(None)
+                    except StopIteration as done:
+                        if nodes[rank].clock < nodes[rank].death:
+                            results[rank], nodes[rank].death = done.value, math.inf
         finally:
             for coroutine in running.values():
                 coroutine.close()
-        return [results[node.rank] for node in self.nodes]
+        if len(results) < len(members):
+            stuck = min(set(members) - set(results))
+            raise RuntimeError(f"deadlock: node {stuck} awaits a message that is never sent")
+        return results, math.inf
 
 
 @types.coroutine
@@ -54,39 +109,126 @@ def _give_way() -> Generator[None, None, None]:
     yield
 
 
-class _SimulatedNode(Node):
-    def __init__(self, rank: int, members: range, threads: int, simulation: _Simulation) -> None:
-        super().__init__(rank, members, threads)
+class SimulatedNode(Node):
+    def __init__(self, rank: int, threads: int, simulation: Simulation) -> None:
+        settings = simulation.settings
+        super().__init__(rank, range(settings.n_nodes), threads)
         self.simulation = simulation
-        self.mailbox: dict[Any, deque[Floats]] = {}
-        self.awaited: tuple[int, int] | None = None
+        self.clock = 0.0
+        self.death: float = (settings.crash or {}).get(rank, math.inf) * settings.period
+        self._slowness: float = (settings.slow or {}).get(rank, 1)
 
-    def _send(self, target: int, tag: int, payload: Floats) -> None:
-        self.simulation.nodes[target].deliver((self.rank, tag), payload)
+    def restart(self, members: Sequence[int], now: float) -> None:
+        self.members = self.housemates = members
+        self.clock = self.simulation.links.online_from(self.rank, max(self.clock, now))
+        # By tag and sender: when each message arrives, and its payload.
+        self.mailbox: dict[int, dict[int, deque[tuple[float, Floats]]]] = {}
+        self._awaited: tuple[int, int] | None = None
+        self._answers: dict[int, float] = {}
+        self._clock_stopped = False
+        self._n_exchanges = 0
 
-    def deliver(self, address: tuple[int, int], payload: Floats) -> None:
-        self.mailbox.setdefault(address, deque()).append(payload.reshape(-1))
-        if self.awaited == address:
-            self.awaited = None
-            self.simulation.ready.append(self)
+    def _send(
+        self, target: int, tag: int, payload: Floats, resend: bool, acknowledged: bool = False
+    ) -> None:
+        simulation, arrival = self.simulation, self.clock
+        if not self._clock_stopped:
+            self.clock += payload.nbytes / simulation.settings.bandwidth
+            if self.clock >= self.death:
+                return
+            arrival, answer, n_sent = simulation.links.carry(self.rank, target, self.clock, resend)
+            self.messages_sent += n_sent - 1
+            self.bytes_sent += (n_sent - 1) * payload.nbytes
+            if acknowledged:
+                self._answers[target] = answer
+            if arrival == math.inf:
+                if acknowledged:
+                    return
+                # One who waits for it gives up after a while.
+                arrival, payload = self.clock + simulation.links.timeout, _NOTHING
+        simulation.nodes[target].deliver(self.rank, tag, arrival, payload.reshape(-1))
+
+    def deliver(self, source: int, tag: int, arrival: float, payload: Floats) -> None:
+        queues = self.mailbox.setdefault(tag, {})
+        if source not in queues:
+            queues[source] = deque()
+        queues[source].append((arrival, payload))
+        if self._awaited == (source, tag):
+            self._awaited = None
+            heapq.heappush(self.simulation.agenda, (max(self.clock, arrival), self.rank))
+
+    def _unanswered(self) -> Collection[int]:
+        self._answers = {
+            target: time for target, time in self._answers.items() if time > self.clock
+        }
+        return self._answers
+
+    def _take(self, source: int, tag: int) -> tuple[float, Floats]:
+        queues = self.mailbox[tag]
+        message = queues[source].popleft()
+        if not queues[source]:
+            del queues[source]
+            if not queues:
+                del self.mailbox[tag]
+        return message
 
     async def receive(self, source: int, tag: int) -> Floats:
-        if (source, tag) not in self.mailbox:
-            self.awaited = source, tag
+        if source not in self.mailbox.get(tag, ()):
+            self._awaited = source, tag
             await _give_way()
-        queue = self.mailbox[source, tag]
-        if len(queue) == 1:
-            del self.mailbox[source, tag]
-        return queue.popleft()
+        arrival, payload = self._take(source, tag)
+        self.clock = max(self.clock, arrival)
+        return payload
+
+    async def arrivals(self, tag: int) -> list[Floats]:
+        agenda = self.simulation.agenda
+        if agenda and agenda[0][0] < self.clock:
+            await self._let_others_catch_up()
+        found = []
+        for source, queue in list(self.mailbox.get(tag, {}).items()):
+            while queue and queue[0][0] <= self.clock:
+                found.append(self._take(source, tag))
+        found.sort(key=operator.itemgetter(0))
+        return [payload for _, payload in found if payload is not _NOTHING]
+
+    async def _let_others_catch_up(self) -> None:
+        heapq.heappush(self.simulation.agenda, (self.clock, self.rank))
+        await _give_way()
 
     async def _allreduce(self, values: Floats) -> Floats:
-        terms = self.simulation.terms
-        terms[self.rank] = values
-        if len(terms) == len(self.members):
-            total = functools.reduce(operator.add, (terms.pop(rank) for rank in self.members))
-            for rank in self.members:
-                self.simulation.nodes[rank].deliver(_COLLECTIVE, total)
-        return await self.receive(*_COLLECTIVE)
+        simulation, members = self.simulation, self.members
+        if self.clock < self.death:
+            simulation.terms[self.rank] = values
+        if len(simulation.terms) == len(members):
+            total = functools.reduce(operator.add, (simulation.terms.pop(rank) for rank in members))
+            # Reduce-scatter, then all-gather: 2 log2(N) steps that move the values twice in all.
+            done = max(simulation.nodes[rank].clock for rank in members)
+            done += 2 * values.nbytes / simulation.settings.bandwidth * (len(members) > 1)
+            for _ in range(2 * (len(members) - 1).bit_length()):
+                done, _, _ = simulation.links.carry(self.rank, members[0], done, resend=True)
+            for rank in members:
+                simulation.nodes[rank].deliver(-1, _COLLECTIVE, done, total.reshape(-1))
+        return await self.receive(-1, _COLLECTIVE)
 
-    async def pause(self) -> None:
-        return
+    def _spend(self, seconds: float) -> None:
+        self.clock = self.simulation.links.online_from(
+            self.rank, self.clock + seconds * self._slowness
+        )
+
+    async def next_round(self) -> None:
+        self._spend(self.simulation.settings.period)
+        await self._let_others_catch_up()
+
+    async def pause(self, work: float = 0) -> None:
+        self._spend(work / self.simulation.settings.speed)
+
+    def once(self, name: str, compute: Callable[[], Result]) -> Result:
+        shared = self.simulation.shared
+        if name not in shared:
+            shared[name] = compute()
+        return shared[name]
+
+    async def stop_clock(self) -> dict[str, float]:
+        await self._let_others_catch_up()
+        self._clock_stopped, self.death = True, math.inf
+        return {"virtual_seconds": self.clock} if self.n_nodes > 1 else {}

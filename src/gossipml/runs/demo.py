@@ -7,7 +7,7 @@ import numpy as np
 
 from gossipml.network.node import Node
 from gossipml.runs.kmeans import fit, join
-from gossipml.settings import KMeansSettings
+from gossipml.settings import GossipSettings, KMeansSettings
 from gossipml.shard import Shard, block
 
 N_BLOBS = 40
@@ -15,9 +15,9 @@ BLOB_ROWS = 5000
 WIDTH = 16
 
 
-async def cluster_blobs(node: Node, settings: KMeansSettings) -> dict[str, Any]:
+async def cluster_blobs(node: Node, how: GossipSettings) -> dict[str, Any]:
     started = time.perf_counter()
-    gossip, settings = await join(node, settings)
+    gossip, settings = await join(node, KMeansSettings(n_clusters=N_BLOBS, **vars(how)))
     centres = np.random.default_rng(0).normal(0, 2, (N_BLOBS, WIDTH))
     numbers = block(N_BLOBS * BLOB_ROWS, gossip.place, gossip.size)
     first, last = numbers.start // BLOB_ROWS, (numbers.stop - 1) // BLOB_ROWS

@@ -1,6 +1,7 @@
 """Applying a stored model to rows."""
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels.nearest import nearest_labels
 from gossipml.network.node import Node
-from gossipml.runs import files
-from gossipml.runs.start import mean_traffic, traffic
+from gossipml.runs import reading, writing
+from gossipml.runs.start import Meter
 from gossipml.shard import Shard, on_unit_sphere
 
 
@@ -27,40 +28,36 @@ def label_rows(
     return labels, float(shard.weigh(distances, slice(None)).sum())
 
 
-async def predict_files(node: Node, model: str, data: str, output: str) -> results.Contents:
+async def predict_files(
+    node: Node, model: str, sources: reading.Sources, output: str
+) -> dict[str, Any]:
     started = time.perf_counter()
     gossip = Gossip(node)
     model = for_rank(model, node.rank)
     stored = results.read_model(model) if gossip.is_first else None
     settings = await gossip.announce_json(lambda: stored and stored.settings)
     centroids = await gossip.announce_array(stored.datasets["centroids"] if stored else None)
-    shape = centroids.shape
-    rows = await files.find_slice(gossip, data)
-    if rows.table.width != shape[1]:
+    found = await reading.find_input(gossip, sources)
+    if found.data.width != centroids.shape[1]:
         raise InputError(
-            f"{rows.table.parts[0]} has {rows.table.width} columns, but {model} "
-            f"was trained on {shape[1]}"
+            f"{found.data} has {found.data.width} columns, but {model} was trained on {centroids.shape[1]}"
         )
-    files.check_output(gossip, output, [model, *rows.table.files])
-    shard = await files.read_shard(gossip, rows)
-    await gossip.barrier()
-    read, sent_before = time.perf_counter(), traffic(node)
+    writing.check_output(gossip, output, [model, *found.files])
+    shard = await reading.read_shard(gossip, found)
+    read_seconds, meter = time.perf_counter() - started, Meter(gossip)
     labels, inertia = label_rows(
         shard, centroids, settings["spherical"], node.threads, owns_rows=True
     )
-    summary = {
-        "n_ranks": gossip.size,
-        "n_rows": rows.n_rows,
-        "n_columns": shape[1],
-        "n_clusters": shape[0],
+    await node.pause(shard.rows.size * len(centroids))
+    inertia, n_rows = await gossip.exact_total(np.array([inertia, len(labels)]))
+    summary = await meter.stop() | {
+        "n_rows": int(n_rows),
         "n_iter": 1,
         "stop_reason": "done",
         "seed": settings["random_state"],
-        "inertia": float((await gossip.exact_total(np.array([inertia])))[0]),
-        **await mean_traffic(gossip, sent_before),
-        "read_seconds": read - started,
-        "fit_seconds": time.perf_counter() - read,
+        "inertia": float(inertia),
+        "read_seconds": read_seconds,
     }
     contents = results.Contents("predict", settings, summary)
-    await files.write_result(gossip, output, contents, labels, rows)
-    return contents
+    await writing.write_result(gossip, output, contents, labels, shard.numbers, found)
+    return summary

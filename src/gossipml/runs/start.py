@@ -1,56 +1,99 @@
 """What ranks settle before any algorithm runs, and the figures that every run reports."""
 
 import dataclasses
+import os
 import secrets
+import time
 from typing import Any, TypeVar
 
 import numpy as np
 
+from gossipml.arrays import Floats
+from gossipml.data.links import as_links, read_links
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
-from gossipml.settings import GossipSettings, record
+from gossipml.settings import TOPOLOGIES, GossipSettings, record
 
 Settings = TypeVar("Settings", bound=GossipSettings)
 
 PER_RANK = ("random_state", "n_threads")
 
 
-async def agree_on_settings(node: Node, settings: Settings) -> Settings:
-    """The settings with the first rank's seed, drawn if there is none. The rest must be equal."""
-    mine = record(settings)
-    if mine["random_state"] is None:
-        mine["random_state"] = secrets.randbits(31)
-    first = await Gossip(node).announce_json(lambda: mine)
+def seed_from(random_state: Any) -> Any:
+    """This process's proposal. The first rank's is taken."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return secrets.randbits(31) if random_state is None else random_state
+
+
+async def join(node: Node, settings: Settings) -> tuple[Gossip, Settings]:
+    """The group, and the settings with the first rank's seed and with any links read."""
+    everyone, mine = Gossip(node), record(settings)
+    first = await everyone.announce_json(lambda: mine)
     for name in mine:
         if name not in PER_RANK and mine[name] != first[name]:
             raise InputError(
                 f"{name} is {mine[name]!r} on rank {node.rank} but {first[name]!r} on rank 0"
             )
-    if settings.pushes and settings.protocol == "allreduce":
-        raise InputError("pushes does not apply to the allreduce protocol")
-    return dataclasses.replace(settings, random_state=first["random_state"])
+    if settings.protocol == "allreduce" and (settings.pushes or mine["topology"] != "random"):
+        raise InputError(
+            f"{'pushes' if settings.pushes else 'topology'} does not apply to the allreduce protocol"
+        )
+    topology = settings.topology
+    if mine["topology"] not in TOPOLOGIES:
+        topology = await everyone.announce_array(
+            _links(topology, node.n_nodes) if everyone.is_first else None
+        )
+    settings = dataclasses.replace(settings, random_state=first["random_state"], topology=topology)
+    return Gossip(node, settings), settings
+
+
+def _links(topology: Any, n_nodes: int) -> Floats:
+    if isinstance(topology, str | os.PathLike):
+        return read_links(os.fspath(topology), n_nodes).astype(float)
+    return as_links(topology, n_nodes).astype(float)
 
 
 async def number_rows(gossip: Gossip, n_rows: int, width: int, name: str) -> tuple[range, int]:
     """Where this rank's own rows stand when all ranks' are put in order; and how many there are."""
-    shapes = await gossip.gather(n_rows, width)
+    node, shapes = gossip.node, await gossip.gather(n_rows, width)
     if width != shapes[0, 1]:
         raise InputError(
-            f"{name} has {width} columns on rank {gossip.node.rank} but {shapes[0, 1]:.0f} on rank 0"
+            f"{name} has {width} columns on rank {node.rank} but {shapes[0, 1]:.0f} on rank 0"
         )
-    first = int(shapes[: gossip.place, 0].sum())
-    return range(first, first + n_rows), int(shapes[:, 0].sum())
+    sizes = None
+    if gossip.is_first:  # the rows of a rank that has died keep their places
+        sizes = np.array(node.memory.get("shard sizes", np.zeros(node.n_nodes)))
+        sizes[list(gossip.members)] = shapes[:, 0]
+    sizes = node.memory["shard sizes"] = await gossip.announce(sizes)
+    first = int(sizes[: node.rank].sum())
+    return range(first, first + n_rows), int(sizes.sum())
 
 
-def traffic(node: Node) -> np.typing.NDArray[np.float64]:
-    return np.array([node.messages_sent, node.bytes_sent], float)
+class Meter:
+    """The cost of the computation proper: from after reading until `stop`."""
 
+    def __init__(self, gossip: Gossip) -> None:
+        self.gossip = gossip
+        start = time.perf_counter(), self._sent()
+        self._started, self.sent_before = gossip.node.memory.setdefault("meter", start)
 
-async def mean_traffic(gossip: Gossip, before: Any) -> dict[str, Any]:
-    messages, n_bytes = await gossip.exact_total(traffic(gossip.node) - before) / gossip.size
-    return {
-        "messages_per_rank": float(messages),
-        "bytes_per_rank": float(n_bytes),
-        "lost_ranks": [],
-    }
+    def _sent(self) -> Floats:
+        return np.array([self.gossip.node.messages_sent, self.gossip.node.bytes_sent], float)
+
+    async def stop(self) -> dict[str, Any]:
+        gossip, sent = self.gossip, self._sent() - self.sent_before
+        clocks = await gossip.node.stop_clock()
+        latest = await gossip.collect(np.array(list(clocks.values())), np.maximum)
+        messages, n_bytes = await gossip.exact_total(sent) / gossip.size
+        return {
+            "n_ranks": gossip.node.n_nodes,
+            "seed": gossip.seed,
+            "fit_seconds": time.perf_counter() - self._started,
+            "messages_per_rank": float(messages),
+            "bytes_per_rank": float(n_bytes),
+            "lost_ranks": gossip.node.lost_ranks,
+        } | dict(zip(clocks, latest.tolist(), strict=True))

@@ -1,0 +1,119 @@
+"""K-means in which no node waits for another while it descends."""
+
+import math
+
+import numpy as np
+
+from gossipml.algorithms.clusters import ERROR, means
+from gossipml.algorithms.lloyd import GoodEnough, Lloyd
+from gossipml.arrays import Floats
+from gossipml.gossip.free import FreeSum, Vote
+
+DAMPING = 0.5  # of the way to the estimated means; the whole way overshoots on stale sums
+CONFIRMED_GAIN = 1e-5
+
+# A ballot, which covers a node's passes since its last one.
+INERTIA, CHANGED, MOVE = range(3)
+
+
+def _merge_ballots(left: Floats, right: Floats) -> Floats:
+    return np.array([*(left + right)[:MOVE], max(left[MOVE], right[MOVE])])
+
+
+class FreeLloyd(Lloyd):
+    """An iteration here is one vote, for which every node has made at least one pass."""
+
+    async def descend(self, good_enough: GoodEnough | None = None) -> str:
+        """Run free until the vote says that all is still; then check that with one agreed step."""
+        while self.iterations_left:
+            if self.iterations_left > 1 and not self._can_relocate():
+                await self._run_free(good_enough)
+            before, stable = self.inertia, self._n_changed == 0
+            step = await self._iterate()
+            if step.move <= self._small_move and before - step.inertia > CONFIRMED_GAIN * before:
+                continue
+            # After a free run, a step that changes no label has found the fixed point.
+            if reason := self._reason_to_stop(
+                step, before, stable or not step.changed, good_enough
+            ):
+                return reason
+        return "max_iter"
+
+    async def _assign(self, centroids: Floats) -> None:
+        await self._assign_exactly(centroids)
+
+    async def coast(self) -> None:
+        """Momentum would add to the overshoot."""
+
+    async def _run_free(self, good_enough: GoodEnough | None) -> None:
+        run = _FreeRun(self)
+        before, n_still = self.inertia, 0
+        while True:
+            old = self.centroids
+            outcome = await run.until_next_outcome()
+            self._n_changed = round(outcome[CHANGED])
+            self._record(old, self.centroids, outcome[INERTIA], outcome[MOVE])
+            n_still = n_still + 1 if not self._n_changed or outcome[MOVE] <= self._small_move else 0
+            falling = outcome[INERTIA] <= before
+            enough = falling and good_enough and good_enough(before, outcome[INERTIA])
+            if n_still == 2 or enough or self.iterations_left == 1:
+                break
+            before = outcome[INERTIA]
+        await run.sums.drain()
+        await self._reunite(self.centroids)
+
+
+class _FreeRun:
+    """Tracking: the push-sum is never reset, and each node adds the change in its own statistics."""
+
+    def __init__(self, lloyd: FreeLloyd) -> None:
+        self.lloyd, self.gossip, self.clusters = lloyd, lloyd.gossip, lloyd.clusters
+        self.origin = lloyd.centroids  # common to all; the gossiped statistics are about it
+        self.sums = FreeSum(self.gossip, lloyd.totals / self.gossip.size)
+        self.vote = Vote(self.gossip, _merge_ballots)
+        self.pushes = lloyd.settings.pushes or max(8, 2 * math.ceil(math.log2(self.gossip.size)))
+        self.added = self.clusters.statistics.copy()
+        self.ballot: Floats | None = None
+        self.outcome: Floats | None = None
+
+    async def until_next_outcome(self) -> Floats:
+        while self.outcome is None:
+            await self._pass()
+        outcome, self.outcome = self.outcome, None
+        return outcome
+
+    async def _pass(self) -> None:
+        # Read before adding: one's own change, not yet mixed, would count N times over.
+        estimate = self.gossip.size * self.sums.average().reshape(self.added.shape)
+        centroids = self.clusters.centroids
+        goal = self.lloyd.constrained(means(self.origin, estimate, if_empty=centroids))
+        # A light node adds less, since its estimate would move by the change over its weight.
+        change = min(1, self.sums.weight) * (self.clusters.about(self.origin) - self.added)
+        self.sums.add(change)
+        self.added += change
+
+        n_pushed = 0
+
+        async def keep_up(progress: float) -> None:
+            nonlocal n_pushed
+            if n_pushed < progress * self.pushes:
+                n_pushed += 1
+                await self._exchange()
+
+        halfway = self.lloyd.constrained(centroids + DAMPING * (goal - centroids))
+        n_changed = await self.clusters.assign(halfway, keep_up)
+        for _ in range(self.pushes - n_pushed):
+            await self.gossip.node.next_round()
+            await self._exchange()
+        ballot = np.array([0, n_changed, np.square(goal - centroids).sum()])
+        self.ballot = ballot if self.ballot is None else _merge_ballots(self.ballot, ballot)
+        self.ballot[INERTIA] = self.clusters.statistics[:, ERROR].sum()
+
+    async def _exchange(self) -> None:
+        await self.sums.exchange()
+        # With an outcome in hand, this node may be about to stop, and must not open another vote.
+        if self.outcome is None:
+            if self.ballot is not None and await self.vote.is_my_turn():
+                self.vote.cast(self.ballot)
+                self.ballot = None
+            self.outcome = await self.vote.outcome()

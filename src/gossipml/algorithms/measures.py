@@ -1,0 +1,44 @@
+"""The paper's measures of how far the nodes' own codebooks are from the central one."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gossipml.algorithms.clusters import ERROR, WEIGHT, LocalClusters, means
+from gossipml.arrays import Floats
+from gossipml.gossip.group import Gossip
+from gossipml.shard import Shard
+
+
+async def consensus_of(gossip: Gossip, clusters: LocalClusters) -> Floats:
+    """The true means of the clusters that the nodes have formed, each by its own codebook (Eq. 4)."""
+    origin = await gossip.announce_array(clusters.centroids if gossip.is_first else None)
+    return means(origin, await gossip.exact_total(clusters.about(origin)))
+
+
+def relative_error(codebook: Floats, consensus: Floats) -> float:
+    """One node's term of REC (Eq. 9)."""
+    return float(np.square(codebook - consensus).sum() / (np.square(consensus).sum() or 1))
+
+
+async def replay(
+    gossip: Gossip,
+    shard: Shard,
+    steps: list[tuple[Floats, Floats]],
+    constrained: Callable[[Floats], Floats],
+) -> dict[str, Floats]:
+    """MSE, REC and PMM from this node's codebooks before and after each iteration.
+
+    It is done after the run, so that it cannot change it.
+    """
+    clusters = LocalClusters(gossip.node, shard, steps[0][0])
+    terms = []
+    for before, after in steps:
+        await clusters.assign(before)
+        consensus = constrained(await consensus_of(gossip, clusters))
+        await clusters.assign(consensus)
+        mismatches = await clusters.assign(after)
+        error, weight = clusters.statistics[:, [ERROR, WEIGHT]].sum(0)
+        terms.append([error, weight, relative_error(after, consensus), mismatches, len(shard.rows)])
+    error, weight, rec, mismatches, n_rows = (await gossip.exact_total(np.array(terms, float))).T
+    return {"mse": error / weight, "rec": rec / gossip.size, "pmm": mismatches / n_rows}

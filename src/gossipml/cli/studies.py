@@ -1,0 +1,93 @@
+"""The `bound`, `plot` and `reproduce` commands, which run in one process."""
+
+import argparse
+import sys
+from typing import Any
+
+from gossipml.cli import report
+from gossipml.cli.flags import DATA_HELP, add_command, add_settings
+from gossipml.errors import InputError
+from gossipml.network.world import launched_size
+from gossipml.settings import BoundSettings, StudySettings, gather
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(
+        commands, "bound", "the K-means paper's bound on pushes, and the real need", run_bound
+    )
+    add_settings(parser, BoundSettings, required=("nodes",))
+
+    parser = add_command(commands, "plot", "draw one run, or compare several", run_plot)
+    parser.add_argument("results", metavar="RESULT.h5", nargs="+")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        default="plot.png",
+        help=".png, .svg or .pdf (default: %(default)s)",
+    )
+    parser.add_argument("--data", help="rows for the 2-D view (default: the first run's input)")
+
+    parser = add_command(
+        commands, "reproduce", "redraw the K-means paper's figures from fresh runs", run_reproduce
+    )
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        nargs="?",
+        help=f"{DATA_HELP.partition(', or shard')[0]} (default: synthetic)",
+    )
+    parser.add_argument(
+        "--labels",
+        metavar="DATA",
+        help="classes by which to skew DATA's shards (default: its own clusters)",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FOLDER", default="figures", help="(default: %(default)s)"
+    )
+    add_settings(parser, StudySettings)
+
+
+def _refuse_ranks() -> None:
+    if launched_size() > 1:
+        raise InputError("this command runs in one process: use it without mpirun or srun")
+
+
+def run_bound(flags: argparse.Namespace) -> None:
+    from gossipml.gossip import theory
+    from gossipml.gossip.schedule import schedule_for
+
+    problem = flags.nodes, flags.delta, flags.dim, flags.epsilon
+    summary = vars(gather(BoundSettings, flags)) | {
+        "t_delta": theory.diffusion_time(flags.nodes, flags.delta),
+        "messages": theory.pushes_by_theorem(*problem),
+        "messages_needed": theory.pushes_needed(*problem),
+        "messages_paced": schedule_for("random", range(flags.nodes), 0).n_mixing,
+    }
+    lines = [
+        f"N = {flags.nodes}, delta = {flags.delta}, D = {flags.dim}, epsilon = {flags.epsilon}",
+        f"{summary['t_delta']:>9,}  T_delta: pushes in the network until one node's mass reaches all",
+        f"{summary['messages']:>9,}  M of Theorem IV.6: pushes per node that suffice for epsilon",
+        f"{summary['messages_needed']:>9,}  pushes per node really needed for epsilon (simulated)",
+        f"{summary['messages_paced']:>9,}  pushes per node of the default protocol, for an error of 1e-12",
+    ]
+    report.conclude(summary, lines, flags.json)
+
+
+def run_plot(flags: argparse.Namespace) -> None:
+    _refuse_ranks()
+    from gossipml.studies.plot import plot_results
+
+    plot_results(flags.results, flags.output, flags.data)
+    report.conclude({"files": [flags.output]}, [f"wrote {flags.output}"], flags.json)
+
+
+def run_reproduce(flags: argparse.Namespace) -> None:
+    _refuse_ranks()
+    from gossipml.studies.kmeans_paper import reproduce
+
+    def log(line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
+
+    summary = reproduce(gather(StudySettings, flags), flags.data, flags.labels, flags.output, log)
+    report.conclude(summary, [f"wrote {path}" for path in summary["files"]], flags.json)

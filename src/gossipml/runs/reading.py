@@ -1,0 +1,168 @@
+"""Finding and reading the input, as the ranks do it together."""
+
+import contextlib
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gossipml.arrays import Integers, Rows
+from gossipml.data.table import RANK_FIELD, Table, for_rank
+from gossipml.errors import InputError
+from gossipml.gossip.group import Gossip
+from gossipml.partition import deal
+from gossipml.runs.start import number_rows
+from gossipml.settings import PartitionSettings
+from gossipml.shard import Shard, block, refuse_negative
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The input as the user names it."""
+
+    data: str
+    weights: str | None = None
+    labels: str | None = None
+    dealing: PartitionSettings = field(default_factory=PartitionSettings)
+
+    @property
+    def private(self) -> bool:
+        return RANK_FIELD in self.data
+
+    @property
+    def scattered(self) -> bool:
+        return self.dealing.partition != "contiguous"
+
+
+@dataclass
+class Input:
+    """The input as one rank has found it, not yet read."""
+
+    sources: Sources
+    data: Table
+    weights: Table | None
+    labels: Table | None
+    rows: range  # this rank's, within the tables; all, if they are yet to be dealt
+    numbers: range  # the same, within all the data
+    n_rows: int  # of all the data
+
+    @property
+    def files(self) -> list[str]:
+        return [
+            path
+            for table in (self.data, self.weights, self.labels)
+            if table
+            for path in table.files
+        ]
+
+
+async def find_input(gossip: Gossip, sources: Sources) -> Input:
+    if sources.private and sources.scattered:
+        raise InputError("private {rank} files are already partitioned; drop --partition")
+    data = await _find_table(gossip, sources, sources.data, ndim=2)
+    weights, labels = [
+        await _find_table(gossip, sources, name, ndim=1) if name else None
+        for name in (sources.weights, sources.labels)
+    ]
+    for table, noun in (weights, "weights"), (labels, "labels"):
+        if table and table.n_rows != data.n_rows:
+            raise InputError(
+                f"{table} has {table.n_rows} {noun} for the {data.n_rows} rows of {data}"
+            )
+    rows = numbers = range(data.n_rows)
+    n_rows = data.n_rows
+    if sources.private:
+        _refuse_unread_shard(gossip, sources.data)
+        numbers, n_rows = await number_rows(gossip, data.n_rows, data.width, str(data))
+    elif not sources.scattered:
+        rows = numbers = block(data.n_rows, gossip.place, gossip.size)
+    return Input(sources, data, weights, labels, rows, numbers, n_rows)
+
+
+async def _find_table(gossip: Gossip, sources: Sources, name: str, ndim: int) -> Table:
+    if (RANK_FIELD in name) != sources.private:
+        raise InputError(
+            f"{name} and {sources.data} must both have {RANK_FIELD} in them, or neither"
+        )
+    if sources.private:
+        return Table.named(for_rank(name, gossip.node.rank), ndim)
+    # One rank looks and tells the rest: N ranks opening each of N files would swamp a file system.
+    return Table.from_plain(await gossip.announce_json(lambda: Table.named(name, ndim).to_plain()))
+
+
+def _refuse_unread_shard(gossip: Gossip, name: str) -> None:
+    if gossip.place == gossip.size - 1:
+        try:
+            unread = Table.named(for_rank(name, gossip.node.n_nodes)).parts[0]
+        except InputError:
+            return
+        raise InputError(
+            f"{unread.path} would be left out, since there is no rank {gossip.node.n_nodes}. "
+            "Start one rank per file, or name the files with * in place of {rank}"
+        )
+
+
+async def read_shard(gossip: Gossip, found: Input) -> Shard:
+    numbers = _dealt(gossip, found)[gossip.place] if found.sources.scattered else found.numbers
+    weights = None
+    if found.weights:
+        weights = (await read_column(gossip, found, found.weights)).astype(float)
+        refuse_negative(
+            weights, str(found.weights), numbers if found.sources.scattered else found.rows
+        )
+    shard = Shard(await _read(gossip, found, found.data), numbers, weights)
+    await gossip.barrier()  # so that bad input anywhere stops all before the long work
+    return shard
+
+
+async def read_column(gossip: Gossip, found: Input, table: Table) -> Rows:
+    return (await _read(gossip, found, table)).reshape(-1)
+
+
+async def _read(gossip: Gossip, found: Input, table: Table) -> Rows:
+    if found.sources.scattered:
+        return _read_dealt(gossip, found, table)
+    rows = table.allocate(len(found.rows))
+    communicator = None
+    if not found.sources.private and table.suits_mpio:
+        communicator = await ready_for_mpio(gossip, table.files[0])
+    with contextlib.closing(table.read(found.rows, rows, communicator)) as pieces:
+        for _ in pieces:
+            await gossip.node.pause()
+    return rows
+
+
+def _dealt(gossip: Gossip, found: Input) -> list[Integers]:
+    def compute() -> list[Integers]:
+        labels = found.labels.take(np.arange(found.n_rows)) if found.labels else None
+        how = found.sources.dealing
+        return deal(
+            found.n_rows, gossip.size, how.partition, labels=labels, skew=how.skew, seed=gossip.seed
+        )
+
+    return gossip.node.once("dealt", compute)
+
+
+def _read_dealt(gossip: Gossip, found: Input, table: Table) -> Rows:
+    """Scattered rows take a pass over the whole file, so nodes in one process share it."""
+
+    def compute() -> dict[int, Rows]:
+        ranks, dealt = gossip.node.housemates, _dealt(gossip, found)
+        numbers = [dealt[gossip.members.index(rank)] for rank in ranks]
+        ends = np.cumsum([len(each) for each in numbers])
+        return dict(
+            zip(ranks, np.split(table.take(np.concatenate(numbers)), ends[:-1]), strict=True)
+        )
+
+    return gossip.node.once(f"rows of {table}", compute)[gossip.node.rank]
+
+
+async def ready_for_mpio(gossip: Gossip, path: str) -> Any:
+    """MPI's communicator, if any. A collective open would hang if a rank stayed away or failed."""
+    if gossip.node.communicator is None:
+        return None
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: no such file on rank {gossip.node.rank}")
+    await gossip.node.allreduce(np.zeros(1))
+    return gossip.node.communicator
