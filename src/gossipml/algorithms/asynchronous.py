@@ -9,7 +9,9 @@ from gossipml.algorithms.lloyd import GoodEnough, Lloyd
 from gossipml.arrays import Floats
 from gossipml.gossip.free import FreeSum, Vote
 
-DAMPING = 0.5  # of the way to the estimated means; the whole way overshoots on stale sums
+CALM = 0.01  # how much arrivals may still move the goal, as a share of the squared step to it
+FULL_WEIGHT = 0.25
+PATIENCE = 100  # rounds per push
 CONFIRMED_GAIN = 1e-5
 
 # A ballot, which covers a node's passes since its last one.
@@ -73,6 +75,8 @@ class _FreeRun:
         self.vote = Vote(self.gossip, _merge_ballots)
         self.pushes = lloyd.settings.pushes or max(8, 2 * math.ceil(math.log2(self.gossip.size)))
         self.added = self.clusters.statistics.copy()
+        self.goal = self._goal()
+        self.rounding = 1e-24 * np.square(self.origin).sum()
         self.ballot: Floats | None = None
         self.outcome: Floats | None = None
 
@@ -82,29 +86,45 @@ class _FreeRun:
         outcome, self.outcome = self.outcome, None
         return outcome
 
-    async def _pass(self) -> None:
-        # Read before adding: one's own change, not yet mixed, would count N times over.
+    def _goal(self) -> Floats:
         estimate = self.gossip.size * self.sums.average().reshape(self.added.shape)
-        centroids = self.clusters.centroids
-        goal = self.lloyd.constrained(means(self.origin, estimate, if_empty=centroids))
-        # A light node adds less, since its estimate would move by the change over its weight.
-        change = min(1, self.sums.weight) * (self.clusters.about(self.origin) - self.added)
-        self.sums.add(change)
-        self.added += change
+        return self.lloyd.constrained(means(self.origin, estimate, self.clusters.centroids))
 
+    async def _calm_goal(self) -> Floats:
+        """The estimated means, once new arrivals hardly change them.
+
+        A change that is not yet mixed counts up to N times over, and acting on it would cause more.
+        A slow network stretches this wait, but no silent neighbour can hold it up for good.
+        """
+        goal, n_received = None, 0
+        for n_rounds in range(PATIENCE * self.pushes if self.gossip.size > 1 else 0):
+            await self.gossip.node.next_round()
+            await self._exchange()
+            if n_rounds >= self.pushes - 2 and self.sums.n_received >= n_received + 2:
+                last, goal, n_received = goal, self._goal(), self.sums.n_received
+                step = np.square(goal - self.clusters.centroids).sum()
+                if last is not None and np.square(goal - last).sum() <= CALM * step + self.rounding:
+                    return goal
+        return self._goal()
+
+    async def _pass(self) -> None:
         n_pushed = 0
 
         async def keep_up(progress: float) -> None:
             nonlocal n_pushed
-            if n_pushed < progress * self.pushes:
+            if n_pushed < progress * self.pushes - 1:
                 n_pushed += 1
                 await self._exchange()
 
-        halfway = self.lloyd.constrained(centroids + DAMPING * (goal - centroids))
-        n_changed = await self.clusters.assign(halfway, keep_up)
-        for _ in range(self.pushes - n_pushed):
-            await self.gossip.node.next_round()
-            await self._exchange()
+        centroids, goal = self.clusters.centroids, self.goal
+        n_changed = await self.clusters.assign(goal, keep_up)
+        # A light node adds less, since its estimate moves by the change over its weight.
+        change = min(1, self.sums.weight / FULL_WEIGHT) * (
+            self.clusters.about(self.origin) - self.added
+        )
+        self.sums.add(change)
+        self.added += change
+        self.goal = await self._calm_goal()
         ballot = np.array([0, n_changed, np.square(goal - centroids).sum()])
         self.ballot = ballot if self.ballot is None else _merge_ballots(self.ballot, ballot)
         self.ballot[INERTIA] = self.clusters.statistics[:, ERROR].sum()

@@ -17,7 +17,7 @@ class FreeSum:
         self.gossip = gossip
         self.mass = np.append(values, 1.0)
         self.tag = gossip.next_tag()
-        self._unmatched = 0  # pushed minus received
+        self.n_pushed = self.n_received = 0
 
     @property
     def weight(self) -> float:
@@ -36,16 +36,18 @@ class FreeSum:
             half = self.mass / 2
             if self.gossip.node.offer(self.gossip.random_neighbour(), self.tag, half):
                 self.mass = half
-                self._unmatched += 1
+                self.n_pushed += 1
 
     async def _absorb(self) -> None:
         for arrived in await self.gossip.node.arrivals(self.tag):
             self.mass = self.mass + arrived
-            self._unmatched -= 1
+            self.n_received += 1
 
     async def drain(self) -> None:
         """Once all have stopped pushing: take in what is still in flight."""
-        while (await self.gossip.exact_total(np.array([float(self._unmatched)])))[0]:
+        while (await self.gossip.exact_total(np.array([self.n_pushed - self.n_received], float)))[
+            0
+        ]:
             await self.gossip.node.next_round()
             await self._absorb()
 
