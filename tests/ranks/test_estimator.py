@@ -22,7 +22,21 @@ def mine(values, world=WORLD):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"init": "random", "n_init": 2}, {"pushes": 1}, {"private": True}, {"spherical": True}],
+    [
+        {},
+        {"init": "random", "n_init": 2},
+        {"pushes": 1},
+        {"private": True},
+        {"spherical": True},
+        {
+            "protocol": "paper",
+            "init": "independent",
+            "shift": "paper",
+            "max_iter": 30,
+            "measure": True,
+        },
+        {"topology": "ring", "max_iter": 9},
+    ],
     ids=str,
 )
 def test_mpi_equals_the_simulator_bit_for_bit(settings):

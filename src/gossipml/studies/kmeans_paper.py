@@ -25,14 +25,15 @@ from gossipml.studies import figures
 @dataclass(frozen=True)
 class Size:
     node_counts: tuple[int, ...]
+    n_nodes: int  # in the figures with one network
     n_rows: int  # synthetic
     most_rows: int  # of the user's data
     n_iter: int
 
 
 SIZES = {
-    "quick": Size((10, 50, 100), 20_000, 50_000, 40),
-    "full": Size((10, 50, 100, 1000), 200_000, 10**7, 60),
+    "quick": Size((10, 50, 100), 50, 20_000, 50_000, 40),
+    "full": Size((10, 50, 100, 1000), 100, 200_000, 10**7, 60),
 }
 FEW_PUSHES = 1, 2, 5, 10, 20
 SKEW = 0.1  # Dirichlet concentration of the user's classes over the nodes
@@ -133,9 +134,9 @@ def _compare(axes: Any, gossiped: Any, central: Any, label: str, colour: str) ->
 
 
 def figure_1(study: Study, path: str) -> None:
-    shards = study.shards(100)
+    shards = study.shards(study.size.n_nodes)
     with figures.panels(
-        path, 1, 2, "Gossip against central K-means, 100 simulated nodes"
+        path, 1, 2, f"Gossip against central K-means, {len(shards)} simulated nodes"
     ) as panels:
         for axes, shift in zip(panels, ("off", "paper"), strict=True):
             gossiped = study.as_printed(1, f"gossip, shift {shift}", shards, shift=shift)
@@ -177,9 +178,9 @@ def figure_2(study: Study, path: str) -> None:
 
 
 def figure_3(study: Study, path: str) -> None:
-    shards = study.shards(100)
+    shards = study.shards(study.size.n_nodes)
     with figures.panels(
-        path, 1, 3, "Fewer pushes per node and iteration, M; 100 simulated nodes"
+        path, 1, 3, f"Fewer pushes per node and iteration, M; {len(shards)} simulated nodes"
     ) as panels:
         for pushes in *FEW_PUSHES, None:
             label = f"M = {pushes or 'default'}"
