@@ -38,14 +38,17 @@ for _byte in range(256):
             N_SET_BITS[_byte] += 1
 
 
-cdef Py_ssize_t list_doubted(Block* k, const uint16_t* lower, uint16_t* listed) noexcept nogil:
-    """List the rows with lower <= upper, eight at a time and without branches."""
+cdef Py_ssize_t list_doubted(Block* k, const uint16_t* lower, uint16_t margin, uint16_t* listed) noexcept nogil:
+    """List the rows in doubt that have lower - margin <= upper, eight at a time and without branches."""
     cdef Py_ssize_t r, n = 0, count = k.count
     cdef const uint16_t* upper = k.upper
+    cdef uint16_t bound
     cdef uint64_t flags, base = 0
     cdef uint64_t positions[2]
     for r in range(count):
-        k.doubted[r] = lower[r] <= upper[r]
+        bound = lower[r] if lower[r] > margin else margin
+        bound -= margin
+        k.doubted[r] = (bound <= upper[r]) & (k.least[r] <= upper[r])
     for r in range(count, round_up(count, 8)):
         k.doubted[r] = 0
     for r in range((count + 7) // 8):
@@ -91,14 +94,7 @@ cdef Py_ssize_t loosen(const Book* b, Block* k) noexcept nogil:
         room = ~upper[r]
         upper[r] += k.least[r] if k.least[r] < room else room
     find_least(b, k, b.group_drift)
-    return list_doubted(k, k.least, k.active)
-
-
-cdef inline void fetch(const char* start, Py_ssize_t n_bytes) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range((n_bytes + 63) // 64):
-        prefetch(start + 64 * line, 0, 3)
-    prefetch(start + n_bytes - 1, 0, 3)
+    return list_doubted(k, k.least, 0, k.active)
 
 
 cdef void tighten(const Book* b, Block* k, const row_t* rows, Py_ssize_t n_active, Py_ssize_t n_padded) noexcept nogil:
@@ -116,15 +112,15 @@ cdef void tighten(const Book* b, Block* k, const row_t* rows, Py_ssize_t n_activ
     cdef Py_ssize_t start = 0, count, j, r
     cdef const uint16_t* listed
     cdef Snapped snapped
-    cdef Py_ssize_t fetched = min(<Py_ssize_t>(grid.width * sizeof(row_t)), 512), lead = 4096 // max(fetched, 128)
+    cdef const row_t* upcoming
+    cdef Py_ssize_t lead = 1 + 3000 // max(<Py_ssize_t>(grid.width * sizeof(row_t)), 128)    # rows
     while start < n_active:
         listed, count = k.active + start, min(<Py_ssize_t>BATCH, n_active - start)
         for j in range(count):
             r = listed[j]
-            if start + j + lead < n_active:
-                fetch(<const char*>(rows + listed[j + lead] * grid.width), fetched)
+            upcoming = rows + k.active[min(start + j + lead, n_active - 1)] * grid.width
             if r < n_padded:
-                snap_inside(&grid, rows + r * grid.width, b.on_grid + k.labels[r] * grid.stride,
+                snap_inside(&grid, rows + r * grid.width, upcoming, b.on_grid + k.labels[r] * grid.stride,
                             k.points + r * grid.stride, &norm_lanes[j], &distance_lanes[j])
             else:
                 norm_lanes[j] = distance_lanes[j] = all_floats(INFINITY)
@@ -194,10 +190,10 @@ cdef void score_group(const Book* b, Block* k, Py_ssize_t group, const uint16_t*
     cdef uint16_t bounds[BATCH]
     cdef int64_t entries[BATCH]
     cdef uint16_t* lower = k.lower + group * k.capacity
-    cdef Py_ssize_t j, r, lane, start = group * b.group_size, slot = start, padded = round_up(count, LANES)
+    cdef Py_ssize_t j, r, lane, start = group * b.group_slots, slot = start, padded = round_up(count, LANES)
     cdef float rounding = b.rounding
     while slot < group_end(b, group):
-        score(&b.grid, panel_of(b, slot), k.points, listed, count, scores, &k.ahead)
+        score(&b.grid, panel_of(b, slot), b.span, k.points, listed, count, scores, &k.ahead)
         if k.barred:
             for j in range(count):
                 lane = b.slot_of[k.barred[listed[j]]] - slot
@@ -227,8 +223,11 @@ cdef void score_group(const Book* b, Block* k, Py_ssize_t group, const uint16_t*
 
 cdef void score_doubted(const Book* b, Block* k) noexcept nogil:
     cdef Py_ssize_t group, start, count
+    cdef uint16_t margin
     for group in range(b.n_groups):
-        count = list_doubted(k, k.lower + group * k.capacity, k.listed)
+        # A small group costs far less than reading a row, so also renew bounds that are about to fail.
+        margin = min(2 * b.group_drift[group], RADIUS // 100) if b.span == 8 else 0
+        count = list_doubted(k, k.lower + group * k.capacity, margin, k.listed)
         start = 0
         while start < count:
             score_group(b, k, group, k.listed + start, min(<Py_ssize_t>BATCH, count - start))
@@ -254,7 +253,7 @@ cdef void crown(const Book* b, Block* k, Py_ssize_t n_active) noexcept nogil:
         r = k.active[j]
         entry = k.winner[r]
         group = entry & 0xFFFF
-        confirmed = (group * b.group_size + (entry >> 32 & b.index_mask) == b.slot_of[k.labels[r]]) & (not k.fresh)
+        confirmed = (group * b.group_slots + (entry >> 32 & b.index_mask) == b.slot_of[k.labels[r]]) & (not k.fresh)
         lower = k.lower + group * k.capacity + r
         lower[0] ^= (lower[0] ^ <uint16_t>(entry >> 16)) & -<uint16_t>confirmed
         k.listed[n_challenged] = r
@@ -263,7 +262,7 @@ cdef void crown(const Book* b, Block* k, Py_ssize_t n_active) noexcept nogil:
         r = k.listed[j]
         entry = k.winner[r]
         best, group = entry >> 32, entry & 0xFFFF
-        slot = group * b.group_size + (best & b.index_mask)
+        slot = group * b.group_slots + (best & b.index_mask)
         upper = at_least(root(2 * <float>best + k.norm_high[r]) + b.rounding + b.overshoot[slot])
         if k.fresh or upper < k.upper[r]:
             k.lower[group * k.capacity + r] = <uint16_t>(entry >> 16)
@@ -287,15 +286,15 @@ cdef void settle(const Book* b, Block* k, const row_t* row, uint16_t r) noexcept
         if lower[0] > k.upper[r]:
             continue
         lower[0] = UNBOUNDED
-        slot = group * b.group_size
+        slot = group * b.group_slots
         while slot < group_end(b, group):
-            score(&b.grid, panel_of(b, slot), k.points, &r, 1, scores, NULL)
+            score(&b.grid, panel_of(b, slot), b.span, k.points, &r, 1, scores, &k.ahead)
             for lane in range(PANEL):
                 bounds[lane] = lower_bound((<int32_t*>scores)[lane], k.norm_low[r], b.rounding)
-            for lane in range(min(<Py_ssize_t>PANEL, b.n_centroids - slot)):
+            for lane in range(PANEL):
                 if bounds[lane] <= k.upper[r]:
                     label = b.label_of[slot + lane]
-                    if label == k.labels[r] or (k.barred and label == k.barred[r]):
+                    if label < 0 or label == k.labels[r] or (k.barred and label == k.barred[r]):
                         continue
                     distance = squared_distance(row, b.centroids + label * width, width)
                     if distance < nearest or (distance == nearest and label < k.labels[r]):
@@ -316,11 +315,11 @@ cdef Py_ssize_t search_block(const Book* b, Block* k, const row_t* rows, Py_ssiz
     # The next block will need about as many of its rows; fetching them all pays only if that is most.
     k.ahead.next = <const char*>(rows + k.count * b.grid.width)
     k.ahead.end = k.ahead.next + (2 * n_active > k.count) * k.count * b.grid.width * sizeof(row_t)
-    n_active = list_doubted(k, k.least, k.active)
+    n_active = list_doubted(k, k.least, 0, k.active)
     memcpy(k.previous, k.labels, 4 * k.count)
     score_doubted(b, k)
     crown(b, k, n_active)
     find_least(b, k, NULL)
-    for j in range(list_doubted(k, k.least, k.listed)):
+    for j in range(list_doubted(k, k.least, 0, k.listed)):
         settle(b, k, rows + k.listed[j] * b.grid.width, k.listed[j])
     return n_active

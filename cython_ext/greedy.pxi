@@ -46,14 +46,15 @@ cdef int best_trial(Pool* p, const Py_ssize_t* trials, int16_t* panel) noexcept 
     cdef int t, best = 0
     cdef int32_t least
     cdef double gain
+    cdef Lookahead nothing = Lookahead(NULL, NULL)
     for t in range(PANEL):
         gains[t] = 0
-        place(panel, t, p.points + trials[t] * p.grid.stride, p.norms[trials[t]], p.grid.width)
+        place(panel, 2, t, p.points + trials[t] * p.grid.stride, p.norms[trials[t]], p.grid.width)
     for j in range(BATCH):
         listed[j] = j
     while start < p.count:
-        score(p.grid, panel, p.points + start * p.grid.stride, listed, min(<Py_ssize_t>BATCH, p.count - start),
-              scores, NULL)
+        score(p.grid, panel, 2, p.points + start * p.grid.stride, listed, min(<Py_ssize_t>BATCH, p.count - start),
+              scores, &nothing)
         for i in range(start, min(start + BATCH, p.count)):
             row_scores = <int32_t*>scores + (i - start) * PANEL
             p.improved[i] = 0
@@ -85,7 +86,7 @@ def greedy_plus_plus(Grid grid, const double[:, ::1] rows, const double[::1] wei
     p.nearest = <double*>aligned_zeros(memory, 8 * n)
     p.limits = <int32_t*>aligned_zeros(memory, 4 * n)
     p.improved = <uint16_t*>aligned_zeros(memory, 2 * n)
-    cdef int16_t* panel = <int16_t*>aligned_zeros(memory, 2 * panel_length(p.grid.width))
+    cdef int16_t* panel = <int16_t*>aligned_zeros(memory, 2 * panel_length(p.grid.width, 2))
     cdef double[::1] cumulative = np.cumsum(weights)
     cdef int64_t[::1] chosen = np.empty(uniforms.shape[0], np.int64)
     cdef Py_ssize_t trials[PANEL]

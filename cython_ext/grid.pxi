@@ -32,7 +32,7 @@ cdef class Grid:
         cdef Py_ssize_t d
         self.memory = []
         g.width = centre.shape[0]
-        g.stride = round_up(g.width, LANES)
+        g.stride = round_up(g.width, max(<int>LANES, 8))
         g.scale = scale
         g.centre = <double*>aligned_zeros(self.memory, 24 * g.stride)
         g.scales = g.centre + g.stride
@@ -89,9 +89,9 @@ cdef inline void snap_vector(const Geometry* g, const row_t* row, const float* c
     norm[0] = norm[0] + whole * whole
 
 
-cdef inline void snap_inside(const Geometry* g, const row_t* row, const float* centroid,
+cdef inline void snap_inside(const Geometry* g, const row_t* row, const row_t* upcoming, const float* centroid,
                              int16_t* point, floats* norm, floats* distance) noexcept nogil:
-    """Snap a row that is presumed inside the ball, reading `stride` values.
+    """Snap a row that is presumed inside the ball, reading `stride` values; and fetch an upcoming one.
 
     The lanes of norm add up to |point|^2, those of distance to |row - centroid|^2 in grid units.
     """
@@ -99,10 +99,13 @@ cdef inline void snap_inside(const Geometry* g, const row_t* row, const float* c
     cdef floats norm_a = all_floats(0), norm_b = norm_a, distance_a = norm_a, distance_b = norm_a
     cdef Py_ssize_t d = 0
     while d + LANES < g.stride:
+        prefetch(upcoming + d, 0, 3)
         snap_vector(g, row, centroid, d, point, &norm_a, &distance_a)
         snap_vector(g, row, centroid, d + LANES, point, &norm_b, &distance_b)
         d += 2 * LANES
+    prefetch(upcoming + g.width - 1, 0, 3)
     if d < g.stride:
+        prefetch(upcoming + d, 0, 3)
         snap_vector(g, row, centroid, d, point, &norm_a, &distance_a)
     norm[0] = norm_a + norm_b
     distance[0] = distance_a + distance_b

@@ -53,19 +53,28 @@ OP ints smaller(ints a, ints b) { return b ^ ((a ^ b) & (a < b)); }
 OP ints larger(ints a, ints b) { return a ^ ((a ^ b) & (a < b)); }
 #endif
 
-/* add_products: lane i gains pairs[2i] * x[0] + pairs[2i + 1] * x[1]. */
+/* The first `span` int16s (2, 4 or 8), over and over. */
+OP ints repeated(const int16_t *x, int span) {
+    typedef VECTOR(int64_t, LANES / 2) longs;
+    if (span == 2) { int32_t two; memcpy(&two, x, 4); return all_ints(two); }
+    if (span == 4) { int64_t four; memcpy(&four, x, 8); return (ints)(four - (longs){0}); }
+#if LANES == 16
+    return (ints)_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)x));
+#elif LANES == 8
+    return (ints)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)x));
+#else
+    return *(const ints *)x;
+#endif
+}
+
+/* add_products: a lane of a and of b is two int16s; the lane of sum gains their dot product. */
 #ifdef X86
 OP ints rounded(floats a) { return (ints)X86(cvtps_epi32)(a); }
-OP ints add_products(ints sum, const int16_t *pairs, const int16_t *x) {
-    int32_t both;
-    memcpy(&both, x, 4);
-    return sum + (ints)X86(madd_epi16)((RAW)(*(const ints *)pairs), (RAW)all_ints(both));
-}
+OP ints add_products(ints sum, ints a, ints b) { return sum + (ints)X86(madd_epi16)((RAW)a, (RAW)b); }
 #elif defined(__aarch64__)
 OP ints rounded(floats a) { return vcvtnq_s32_f32(a); }
-OP ints add_products(ints sum, const int16_t *pairs, const int16_t *x) {
-    int16x4x2_t split = vld2_s16(pairs);
-    return vmlal_n_s16(vmlal_n_s16(sum, split.val[0], x[0]), split.val[1], x[1]);
+OP ints add_products(ints sum, ints a, ints b) {
+    return vmlal_s16(vmlal_s16(sum, vmovn_s32(a), vmovn_s32(b)), vshrn_n_s32(a, 16), vshrn_n_s32(b, 16));
 }
 #else
 #error "gossipml's kernels need x86-64 or 64-bit Arm"

@@ -73,7 +73,7 @@ def test_the_printed_shift_escapes_an_optimum_and_stops_when_balanced(protocol):
     assert model.inertia_ == pytest.approx(truth.sse(rows, truth.lloyd_step(rows, centres)))
 
 
-@pytest.mark.parametrize("pushes", [None, 3])
+@pytest.mark.parametrize("pushes", [None, 15])
 def test_the_printed_shift_ends_where_balance_is_out_of_reach(pushes):
     rows, start = skewed(10)
     model = fit(

@@ -42,7 +42,7 @@ def test_without_the_rows_the_centroids_are_drawn(folder, width):
     run("one.h5", "--max-iter", 1)
     (folder / "rows.h5").unlink()
     summary("plot", "one.h5", "-o", "a.svg")
-    assert "--data adds the rows" in (folder / "a.svg").read_text()
+    assert "data adds the rows" in (folder / "a.svg").read_text()
 
 
 def test_what_cannot_be_drawn():

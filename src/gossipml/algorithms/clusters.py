@@ -45,7 +45,7 @@ def means(centroids: Floats, statistics: Floats, if_empty: Floats | None = None)
 
 def mean_variance(centroids: Floats, statistics: Floats) -> float:
     """The variance of the data, averaged over its columns."""
-    weight = statistics[:, WEIGHT].sum()
+    weight = statistics[:, WEIGHT].sum() or 1
     sums = statistics[:, WEIGHT, None] * centroids + statistics[:, RESIDUAL]
     about_mean = statistics.copy()
     recentre(about_mean, sums.sum(0) / weight - centroids)

@@ -12,7 +12,6 @@ from gossipml.kernels import kernel
 from gossipml.kernels.threads import in_order, segments
 
 GRID_SAMPLE = 1024
-GROUP_WORK = 32  # a bound must stand for at least this many panels x dimensions
 
 
 def grid_around(rows: Rows, centroids: Floats) -> Any:
@@ -47,11 +46,14 @@ def _lopsided(sample: Floats) -> bool:
 def group_size_for(rows: Rows, n_centroids: int) -> int:
     """How many centroids share a bound: enough to repay its upkeep and to cap its memory."""
     n_rows, width = rows.shape
-    panel = kernel().PANEL_SIZE
-    bytes_per_row = max(0.4 * width * rows.itemsize - 6, 2**24 / max(n_rows, 1))
-    most_groups = min(max(1, int(bytes_per_row / 2)), 1024)
-    panels = max(math.ceil(n_centroids / panel / most_groups), GROUP_WORK // width, 1)
-    return panel * min(panels, math.ceil(n_centroids / panel))
+    work = min(2048, max(512, 16 * width))  # the centroids x dimensions that a bound must stand for
+    bytes_per_row = max(width * rows.itemsize / 2, 2**24 / max(n_rows, 1))
+    most_groups = min(max(1, bytes_per_row // 2), 1024)
+    return _possible_size(min(n_centroids, max(n_centroids / most_groups, work / width)))
+
+
+def _possible_size(at_least: float) -> int:
+    return 4 if at_least <= 4 else 8 if at_least <= 8 else 16 * math.ceil(at_least / 16)
 
 
 def nearby_order(centroids: Floats, group_size: int) -> Integers:
@@ -83,8 +85,7 @@ def grouped_codebook(rows: Rows, centroids: Floats) -> Any:
 
 def plain_codebook(rows: Rows, centroids: Floats) -> Any:
     """For a single search, where groups matter only to the few near ties."""
-    panel = kernel().PANEL_SIZE
-    group_size = panel * max(4, len(centroids) // (panel * 256))
+    group_size = _possible_size(min(len(centroids), max(64, len(centroids) / 256)))
     order = np.arange(len(centroids))
     return kernel().Codebook(grid_around(rows, centroids), centroids, order, group_size)
 

@@ -5,6 +5,7 @@ earliest clock goes on. The clocks count the modelled costs, never the time that
 """
 
 import functools
+import gc
 import heapq
 import math
 import operator
@@ -42,7 +43,13 @@ class Simulator(SimulatorSettings, PartitionSettings):
                 )
         if min((self.slow or {0: 1}).values()) == 0:
             raise InputError("a slow node's factor must be above 0")
-        return Simulation(self, threads or threads_per_rank(), seed).run(program)
+        # Messages make no cycles, and each search for some would walk over every node's state.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(thresholds[0] and max(thresholds[0], 100 * self.n_nodes), *thresholds[1:])
+        try:
+            return Simulation(self, threads or threads_per_rank(), seed).run(program)
+        finally:
+            gc.set_threshold(*thresholds)
 
     def __repr__(self) -> str:
         changed = {
