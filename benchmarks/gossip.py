@@ -57,8 +57,15 @@ def stored(rows):
 def paper():
     header(
         "A different law on each simulated node; 100,000 × 8, K = 32, no shifting",
-        "N", "Run", "Iterations", "REC", "PMM", "SSE ÷ central - 1", "One more step gains", "Messages per iteration",
-    )  # fmt: skip
+        "N",
+        "Run",
+        "Iterations",
+        "REC",
+        "PMM",
+        "SSE ÷ central - 1",
+        "One more step gains",
+        "Messages per iteration",
+    )
     for n_nodes in 10, 50, 100, 1000:
         rows, start = skewed(100_000, n_nodes)
         central = KMeans(K, init=start, tol=0).fit(rows).inertia_

@@ -176,7 +176,8 @@ class KMeansSettings(GossipSettings):
     )
     init: Any = setting(
         "kmeans++",
-        "the start: kmeans++, random, independent (each node its own), or the centroids in a .npy or an earlier result",
+        "the start: kmeans++, random, independent (each node its own), "
+        "or the centroids in a .npy or an earlier result",
         str,
         metavar="HOW|FILE",
     )

@@ -215,7 +215,7 @@ def test_a_terminal_gets_a_bar(where):
 
 
 def test_a_lone_process_loads_neither_mpi_nor_scikit_learn():
-    job = f"from gossipml.cli.main import main; main({[*KMEANS, '-o', 'out.h5']}); import sys; print(*sys.modules)"
-    loaded = set(process([sys.executable, "-c", job]).stdout.split())
+    job = "import sys; from gossipml.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    loaded = set(process([sys.executable, "-c", job, *KMEANS, "-o", "out.h5"]).stdout.split())
     assert "h5py" in loaded
     assert not loaded & {"sklearn", "scipy", "tqdm", "gossipml.network.mpi"}

@@ -101,7 +101,7 @@ def test_a_long_ring_still_gives_the_true_mean():
 @pytest.mark.parametrize(
     ("links", "cause"),
     [
-        ([(0, 1), (2, 3)], "disconnected: no path leads to node 2"),
+        ([(0, 1), (2, 3)], "disconnected: no path leads from node 0 to node 2"),
         ([(0, 9)], "names node 9"),
         ([(0, 1, 2)], "pairs"),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 
 from gossipml.algorithms import shifting
 from gossipml.algorithms.clusters import COUNT, ERROR, LocalClusters, mean_variance, means, recentre
-from gossipml.algorithms.measures import consensus_of, relative_error
+from gossipml.algorithms.measures import consensus_of, mean_codebook, relative_error
 from gossipml.arrays import Floats
 from gossipml.gossip.group import Gossip
 from gossipml.gossip.tracking import RunningTotal
@@ -207,10 +207,10 @@ class Lloyd:
         self._adopt(self._own_totals, exact=True)
 
     async def _reunite(self, own_codebook: Floats) -> None:
-        """Where nodes had codebooks of their own: note how they differ, then take the first's."""
+        """Where nodes had codebooks of their own: note how they differ, then take their mean."""
         self._rec = await self._disagreement(own_codebook)
         await self._assign_exactly(
-            await self.gossip.announce_array(self.centroids if self.gossip.is_first else None)
+            self.constrained(await mean_codebook(self.gossip, self.clusters))
         )
 
     async def _disagreement(self, own_codebook: Floats) -> float:

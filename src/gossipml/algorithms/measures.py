@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gossipml.algorithms.clusters import ERROR, WEIGHT, LocalClusters, means
+from gossipml.algorithms.clusters import ERROR, RESIDUAL, WEIGHT, LocalClusters, means
 from gossipml.arrays import Floats
 from gossipml.gossip.group import Gossip
 from gossipml.shard import Shard
@@ -14,6 +14,14 @@ async def consensus_of(gossip: Gossip, clusters: LocalClusters) -> Floats:
     """The true means of the clusters that the nodes have formed, each by its own codebook (Eq. 4)."""
     origin = await gossip.announce_array(clusters.centroids if gossip.is_first else None)
     return means(origin, await gossip.exact_total(clusters.about(origin)))
+
+
+async def mean_codebook(gossip: Gossip, clusters: LocalClusters) -> Floats:
+    """The nodes' centroids, each weighted by the rows that it holds there."""
+    origin = await gossip.announce_array(clusters.centroids if gossip.is_first else None)
+    term = clusters.statistics.copy()
+    term[:, RESIDUAL] = term[:, WEIGHT, None] * (clusters.centroids - origin)
+    return means(origin, await gossip.exact_total(term))
 
 
 def relative_error(codebook: Floats, consensus: Floats) -> float:

@@ -15,15 +15,22 @@ class PaperLloyd(Lloyd):
     """
 
     async def begin(self) -> None:
-        await self._assign(self.constrained(self.centroids))
-        figures = np.array([self._tolerated_move(), super().inertia])
-        self._small_move, self._inertia = await self.gossip.announce(
-            figures if self.gossip.is_first else None
-        )
+        await self.jump_to(self.centroids)
+        (self._small_move,) = await self._first_nodes(self._tolerated_move())
+
+    async def jump_to(self, centroids: Floats, n_shifted: int = 0) -> None:
+        await self._assign(self.constrained(centroids))
+        (self._inertia,) = await self._first_nodes(super().inertia)
+        self._n_changed, self._n_shifted = 1, n_shifted
+
+    async def _first_nodes(self, *figures: float) -> list[float]:
+        return (
+            await self.gossip.announce(np.array(figures, float) if self.gossip.is_first else None)
+        ).tolist()
 
     @property
     def inertia(self) -> float:
-        return super().inertia if self._exact else float(self._inertia)
+        return super().inertia if self._exact else self._inertia
 
     async def _assign(self, centroids: Floats) -> None:
         self._n_changed_here = await self.clusters.assign(centroids)
@@ -41,9 +48,8 @@ class PaperLloyd(Lloyd):
     async def _iterate(self, velocity: Floats | None = None) -> Iteration:
         old, new, self._was_exact = self.centroids, self._means(self.totals), True
         await self._assign(new)
-        figures = np.array([super().inertia, np.square(new - old).sum(), self._n_changed])
-        self._inertia, move, n_changed = await self.gossip.announce(
-            figures if self.gossip.is_first else None
+        self._inertia, move, n_changed = await self._first_nodes(
+            super().inertia, np.square(new - old).sum(), self._n_changed
         )
         self._n_changed = int(n_changed)
         return self._record(old, new, self.inertia, move)
@@ -57,7 +63,3 @@ class PaperLloyd(Lloyd):
     async def _make_exact(self) -> None:
         if not self._exact:
             await self._reunite(self._means(self.totals))
-
-    async def jump_to(self, centroids: Floats, n_shifted: int = 0) -> None:
-        await self._assign_exactly(self.constrained(centroids))
-        self._n_changed, self._n_shifted = max(self._n_changed, 1), n_shifted

@@ -60,11 +60,11 @@ class Schedule:
         self.rounds = [IndexedRound(links, self.n_nodes) for links in self._rounds]
         self.outward = Tree(self._rounds, self.n_nodes)
         self.inward = Tree([links.reversed() for links in self._rounds], self.n_nodes)
-        for tree, way in (self.outward, "to"), (self.inward, "from"):
+        for tree, step in (self.outward, 1), (self.inward, -1):
             if tree.parents.min() < 0:
+                start, end = (members[0], members[int(tree.parents.argmin())])[::step]
                 raise InputError(
-                    f"the topology is disconnected: no path leads {way} node "
-                    f"{members[int(tree.parents.argmin())]} {'from' if way == 'to' else 'to'} node {members[0]}"
+                    f"the topology is disconnected: no path leads from node {start} to node {end}"
                 )
         # A built-in topology looks the same from every node; in another, news may go by the first.
         self.n_spreading = (

@@ -40,7 +40,8 @@ def panels(path: str, n_rows: int, n_columns: int, title: str = "") -> Iterator[
     """Axes to draw on; the picture is saved when the block ends."""
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(4.6 * n_columns, 3.5 * n_rows), layout="constrained")
-        figure.suptitle(title)
+        if title:
+            figure.suptitle(title)
         yield list(figure.subplots(n_rows, n_columns, squeeze=False).flat)
         with results.replacing(path) as draft:
             figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=130)

@@ -130,7 +130,7 @@ def _compare(axes: Any, gossiped: Any, central: Any, label: str, colour: str) ->
         label="central",
         linewidth=1,
     )
-    axes.set(ylabel="global MSE", yscale="log")
+    axes.set_ylabel("global MSE")
 
 
 def figure_1(study: Study, path: str) -> None:
@@ -187,7 +187,7 @@ def figure_3(study: Study, path: str) -> None:
             history = study.as_printed(3, label, shards, shift="off", pushes=pushes)
             for axes, measure in zip(panels, ("mse", "rec", "pmm"), strict=True):
                 figures.by_iteration(axes, history[measure], label)
-        panels[0].set(ylabel="global MSE, by each node's own codebook", yscale="log")
+        panels[0].set(ylabel="global MSE, by each node's own codebook")
         _label_errors(*panels[1:])
 
 
@@ -207,7 +207,8 @@ def figure_4(study: Study, path: str) -> None:
             times = np.searchsorted(theory.diffusion_chances(n_nodes, deltas[-1]), deltas)
             diffusion.plot(deltas, times, label=f"N = {n_nodes}")
         diffusion.set(xlabel=r"$\delta$", ylabel=r"diffusion time $T_\delta$, in pushes")
-        diffusion.legend()
+        diffusion.set_ylim(top=2900)
+        diffusion.legend(ncols=3, loc="upper left")
         for count, label in (
             (theory.pushes_by_theorem, "Theorem IV.6"),
             (theory.pushes_needed, "needed (simulated)"),

@@ -29,8 +29,8 @@ def plot_results(paths: list[str], output: str, data: str | None) -> None:
     with figures.panels(output, 2, 2) as (convergence, consensus, messages, view):
         for number, (path, run) in enumerate(runs.items()):
             summary, history, colour = run.summary, run.datasets["history"], f"C{number % 10}"
-            where = "simulated" if "virtual_seconds" in summary else "N ="
-            label = f"{figures.literal(path)} ({run.settings['protocol']}, {where} {summary['n_ranks']})"
+            where = f"N = {summary['n_ranks']}" + ", simulated" * ("virtual_seconds" in summary)
+            label = f"{figures.literal(path)} ({run.settings['protocol']}, {where})"
             figures.by_iteration(convergence, history["inertia"], label, color=colour)
             shifted = np.flatnonzero(history["shifted"])
             convergence.plot(
@@ -49,7 +49,9 @@ def plot_results(paths: list[str], output: str, data: str | None) -> None:
                     label="last REC (--measure gives all)",
                 )
         convergence.set(title="Convergence (× marks a shift)", ylabel="inertia")
-        convergence.legend()
+        convergence.figure.legend(
+            *convergence.get_legend_handles_labels(), loc="outside upper center", ncols=2
+        )
         consensus.set(
             title="Distance from the consensus codebook",
             xlabel="iteration",
@@ -58,7 +60,8 @@ def plot_results(paths: list[str], output: str, data: str | None) -> None:
         figures.log_with_zero(consensus, 1e-30)
         consensus.set_ylim(top=10)
         handles = dict(zip(*consensus.get_legend_handles_labels()[::-1], strict=True))
-        consensus.legend(handles.values(), handles.keys())
+        for handle in consensus.legend(handles.values(), handles.keys()).legend_handles:
+            handle.set_color("black")
         messages.set(title="Messages", ylabel="sent per node so far")
         _draw_clusters(view, first, rows)
 
