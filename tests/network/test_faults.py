@@ -33,10 +33,8 @@ def faulty_networks(draw, crashes=False):
 
 
 def in_flight(node, tag):
-    queues = [
-        queue for other in node.simulation.nodes for queue in other.mailbox.get(tag, {}).values()
-    ]
-    return [payload for queue in queues for _, payload in queue]
+    letters = [letter for other in node.simulation.nodes for letter in other.mailbox]
+    return [payload for _, its_tag, _, payload in letters if its_tag == tag]
 
 
 @given(faulty_networks(), st.integers(0, 2**32))

@@ -1,6 +1,7 @@
 """The exchanges that algorithms are made of. All members call the same ones in the same order."""
 
 import functools
+import itertools
 import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -61,7 +62,8 @@ class Gossip:
 
     def _scheduled(self, rounds: range) -> Iterable[Partners]:
         partners = self._partners
-        return (partners[number % len(partners)] for number in rounds) if partners else ()
+        first = rounds.start % max(len(partners), 1)
+        return itertools.islice(itertools.cycle(partners), first, first + len(rounds))
 
     @functools.cached_property
     def random_neighbour(self) -> Callable[[], int]:

@@ -10,7 +10,6 @@ import heapq
 import math
 import operator
 import types
-from collections import deque
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -64,6 +63,8 @@ class Simulation:
         self.links = Links(settings, seed)
         self.nodes = [SimulatedNode(rank, threads, self) for rank in range(settings.n_nodes)]
         self.agenda: list[tuple[float, int]] = []  # when which node goes on; -1 for a death noticed
+        # What a node awaited is the same whenever it runs, so it goes next, while still in the cache.
+        self.woken: list[tuple[float, int]] = []
         self.shared: dict[str, Any] = {}
         self.terms: dict[int, Floats] = {}
 
@@ -91,8 +92,8 @@ class Simulation:
         heapq.heapify(self.agenda)
         running = {rank: program(nodes[rank]) for rank in members}
         try:
-            while self.agenda:
-                now, rank = heapq.heappop(self.agenda)
+            while self.woken or self.agenda:
+                now, rank = self.woken.pop() if self.woken else heapq.heappop(self.agenda)
                 if rank < 0:
                     if any(node.death <= now for node in mortal):
                         return results, now
@@ -128,9 +129,9 @@ class SimulatedNode(Node):
     def restart(self, members: Sequence[int], now: float) -> None:
         self.members = self.housemates = members
         self.clock = self.simulation.links.online_from(self.rank, max(self.clock, now))
-        # By tag and sender: when each message arrives, and its payload.
-        self.mailbox: dict[int, dict[int, deque[tuple[float, Floats]]]] = {}
-        self._awaited: tuple[int, int] | None = None
+        # Sender, tag, time of arrival and payload, in the order sent. It holds only a few.
+        self.mailbox: list[tuple[int, int, float, Floats]] = []
+        self._awaited_source = self._awaited_tag = -1
         self._answers: dict[int, float] = {}
         self._clock_stopped = False
         self._n_exchanges = 0
@@ -144,8 +145,9 @@ class SimulatedNode(Node):
             if self.clock >= self.death:
                 return
             arrival, answer, n_sent = simulation.links.carry(self.rank, target, self.clock, resend)
-            self.messages_sent += n_sent - 1
-            self.bytes_sent += (n_sent - 1) * payload.nbytes
+            if n_sent > 1:
+                self.messages_sent += n_sent - 1
+                self.bytes_sent += (n_sent - 1) * payload.nbytes
             if acknowledged:
                 self._answers[target] = answer
             if arrival == math.inf:
@@ -153,50 +155,39 @@ class SimulatedNode(Node):
                     return
                 # One who waits for it gives up after a while.
                 arrival, payload = self.clock + simulation.links.timeout, _NOTHING
-        simulation.nodes[target].deliver(self.rank, tag, arrival, payload.reshape(-1))
+        simulation.nodes[target].deliver(self.rank, tag, arrival, payload if payload.ndim == 1 else payload.reshape(-1))
 
     def deliver(self, source: int, tag: int, arrival: float, payload: Floats) -> None:
-        queues = self.mailbox.setdefault(tag, {})
-        if source not in queues:
-            queues[source] = deque()
-        queues[source].append((arrival, payload))
-        if self._awaited == (source, tag):
-            self._awaited = None
-            heapq.heappush(self.simulation.agenda, (max(self.clock, arrival), self.rank))
+        self.mailbox.append((source, tag, arrival, payload))
+        if source == self._awaited_source and tag == self._awaited_tag:
+            self._awaited_tag = -1
+            self.simulation.woken.append((max(self.clock, arrival), self.rank))
 
     def _unanswered(self) -> Collection[int]:
-        self._answers = {
-            target: time for target, time in self._answers.items() if time > self.clock
-        }
+        self._answers = {target: time for target, time in self._answers.items() if time > self.clock}
         return self._answers
 
-    def _take(self, source: int, tag: int) -> tuple[float, Floats]:
-        queues = self.mailbox[tag]
-        message = queues[source].popleft()
-        if not queues[source]:
-            del queues[source]
-            if not queues:
-                del self.mailbox[tag]
-        return message
-
     async def receive(self, source: int, tag: int) -> Floats:
-        if source not in self.mailbox.get(tag, ()):
-            self._awaited = source, tag
+        while True:
+            for place, letter in enumerate(self.mailbox):
+                if letter[0] == source and letter[1] == tag:
+                    del self.mailbox[place]
+                    self.clock = max(self.clock, letter[2])
+                    return letter[3]
+            self._awaited_source, self._awaited_tag = source, tag
             await _give_way()
-        arrival, payload = self._take(source, tag)
-        self.clock = max(self.clock, arrival)
-        return payload
 
     async def arrivals(self, tag: int) -> list[Floats]:
         agenda = self.simulation.agenda
-        if agenda and agenda[0][0] < self.clock:
+        if self.simulation.woken or (agenda and agenda[0][0] < self.clock):
             await self._let_others_catch_up()
-        found = []
-        for source, queue in list(self.mailbox.get(tag, {}).items()):
-            while queue and queue[0][0] <= self.clock:
-                found.append(self._take(source, tag))
-        found.sort(key=operator.itemgetter(0))
-        return [payload for _, payload in found if payload is not _NOTHING]
+        arrived, kept, held_up = [], [], set()
+        for letter in self.mailbox:
+            if letter[1] == tag and letter[2] > self.clock:
+                held_up.add(letter[0])  # what its sender sent later must not overtake it
+            (arrived if letter[1] == tag and letter[0] not in held_up else kept).append(letter)
+        self.mailbox = kept
+        return [payload for _, _, _, payload in arrived if payload is not _NOTHING]
 
     async def _let_others_catch_up(self) -> None:
         heapq.heappush(self.simulation.agenda, (self.clock, self.rank))
