@@ -57,6 +57,7 @@ CASES = {
     "rows.h5 --tol -1": "argument --tol",
     "rows.h5 --shift maybe": "must be one of utility",
     "rows.h5 --simulate 0": "argument --simulate",
+    "gap-0.h5 gap-1.h5": "put the glob in quotes",
     "rows.h5 --frobnicate": "unrecognized arguments",
     "rows.h5 --init absent.npy": "there is no file absent.npy",
     "rows.h5 --init rows.h5": "rows.h5 is not a result",

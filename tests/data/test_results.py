@@ -1,5 +1,6 @@
 import resource
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -66,3 +67,11 @@ def test_a_write_over_2_gibibytes(folder, large):
     with h5py.File("big.h5") as file:
         assert file["labels"][-2:].tolist() == [0, 7]
     (folder / "big.h5").unlink()
+
+
+def test_a_file_of_format_1_opens_whole():
+    model = gossipml.load(Path(__file__).with_name("format-1.h5"))
+    assert model.cluster_centers_.tolist() == [[0, 1], [10, 2]]
+    assert model.labels_.tolist() == [0, 0, 1, 1]
+    assert (model.inertia_, model.history_["inertia"][-1], model.n_iter_) == (10, 10, 2)
+    assert model.predict([[9, 9]]).tolist() == [1]

@@ -1,6 +1,7 @@
 """K-means in which no node waits for another while it descends."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -48,27 +49,25 @@ class FreeLloyd(Lloyd):
         """Momentum would add to the overshoot."""
 
     async def _run_free(self, good_enough: GoodEnough | None) -> None:
-        run = _FreeRun(self)
-        before, n_still = self.inertia, 0
-        while True:
-            old = self.centroids
-            outcome = await run.until_next_outcome()
-            self._n_changed = round(outcome[CHANGED])
-            self._record(old, self.centroids, outcome[INERTIA], outcome[MOVE])
+        old, before, n_still = self.centroids, self.inertia, 0
+
+        def should_stop(outcome: Floats) -> bool:
+            nonlocal old, before, n_still
+            self._n_changed, inertia = round(outcome[CHANGED]), outcome[INERTIA]
+            self._record(old, self.centroids, inertia, outcome[MOVE])
             n_still = n_still + 1 if not self._n_changed or outcome[MOVE] <= self._small_move else 0
-            falling = outcome[INERTIA] <= before
-            enough = falling and good_enough and good_enough(before, outcome[INERTIA])
-            if n_still == 2 or enough or self.iterations_left == 1:
-                break
-            before = outcome[INERTIA]
-        await run.sums.drain()
+            enough = good_enough is not None and inertia <= before and good_enough(before, inertia)
+            old, before = self.centroids, inertia
+            return n_still == 2 or enough or self.iterations_left == 1
+
+        await _FreeRun(self, should_stop).run()
         await self._reunite(self.centroids)
 
 
 class _FreeRun:
     """Tracking: the push-sum is never reset, and each node adds the change in its own statistics."""
 
-    def __init__(self, lloyd: FreeLloyd) -> None:
+    def __init__(self, lloyd: FreeLloyd, should_stop: Callable[[Floats], bool]) -> None:
         self.lloyd, self.gossip, self.clusters = lloyd, lloyd.gossip, lloyd.clusters
         self.origin = lloyd.centroids  # common to all; the gossiped statistics are about it
         self.sums = FreeSum(self.gossip, lloyd.totals / self.gossip.size)
@@ -78,13 +77,12 @@ class _FreeRun:
         self.goal = self._goal()
         self.rounding = 1e-24 * np.square(self.origin).sum()
         self.ballot: Floats | None = None
-        self.outcome: Floats | None = None
+        self.should_stop, self.stopped = should_stop, False
 
-    async def until_next_outcome(self) -> Floats:
-        while self.outcome is None:
+    async def run(self) -> None:
+        while not self.stopped:
             await self._pass()
-        outcome, self.outcome = self.outcome, None
-        return outcome
+        await self.sums.drain()
 
     def _goal(self) -> Floats:
         estimate = self.gossip.size * self.sums.average().reshape(self.added.shape)
@@ -97,7 +95,9 @@ class _FreeRun:
         A slow network stretches this wait, but no silent neighbour can hold it up for good.
         """
         goal, n_received = None, 0
-        for n_rounds in range(PATIENCE * self.pushes if self.gossip.size > 1 else 0):
+        for n_rounds in range(PATIENCE * self.pushes):
+            if self.stopped or self.gossip.size == 1:
+                break
             await self.gossip.node.next_round()
             await self._exchange()
             if n_rounds >= self.pushes - 2 and self.sums.n_received >= n_received + 2:
@@ -128,12 +128,14 @@ class _FreeRun:
         ballot = np.array([0, n_changed, np.square(goal - centroids).sum()])
         self.ballot = ballot if self.ballot is None else _merge_ballots(self.ballot, ballot)
         self.ballot[INERTIA] = self.clusters.statistics[:, ERROR].sum()
+        await self._exchange()
 
     async def _exchange(self) -> None:
+        if self.stopped:
+            return
         await self.sums.exchange()
-        # With an outcome in hand, this node may be about to stop, and must not open another vote.
-        if self.outcome is None:
-            if self.ballot is not None and await self.vote.is_my_turn():
-                self.vote.cast(self.ballot)
-                self.ballot = None
-            self.outcome = await self.vote.outcome()
+        if self.ballot is not None and await self.vote.is_my_turn():
+            self.vote.cast(self.ballot)
+            self.ballot = None
+        outcome = await self.vote.outcome()
+        self.stopped = outcome is not None and self.should_stop(outcome)

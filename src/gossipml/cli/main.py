@@ -23,6 +23,8 @@ GRACE_SECONDS = 1
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments") and os.path.isfile(message.split()[-1]):
+            message += "; to name several files, put the glob in quotes"
         raise InputError(f"{message} (see: {self.prog} --help)")
 
 

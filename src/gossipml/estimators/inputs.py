@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_array, validate_data
 from gossipml.arrays import Integers, Labels
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
-from gossipml.network.cores import threads_per_rank
 from gossipml.network.node import Network
 from gossipml.network.simulator import Simulator
 from gossipml.network.world import mpi_world
@@ -74,19 +73,18 @@ class GivenRows:
     ) -> None:
         self._convert = functools.partial(to_shard, estimator, X, sample_weight)
         self._network, self._y = network, y
-        # An MPI rank checks its rows as part of the run, so that a fault on one is raised on all.
-        self._whole = (
-            self._convert(threads=threads_per_rank()) if isinstance(network, Simulator) else None
-        )
+        self._whole: Shard | None = None
         self._dealt: list[Integers] = []
 
     async def shard_of(self, gossip: Gossip) -> Shard:
-        node, whole, network = gossip.node, self._whole, self._network
-        if whole is None or not isinstance(network, Simulator):
+        """The rows are checked as part of the run, so that a fault on one rank is raised on all."""
+        node, network = gossip.node, self._network
+        if not isinstance(network, Simulator):
             shard = self._convert(min_rows=0, threads=node.threads)
             n_rows, width = shard.rows.shape
             shard.numbers, _ = await number_rows(gossip, n_rows, width, "X")
             return shard
+        whole = self._whole = self._whole or self._convert(threads=node.threads)
         if network.partition == "contiguous":
             rows = block(len(whole.rows), node.rank, node.n_nodes)
             part = slice(rows.start, rows.stop)

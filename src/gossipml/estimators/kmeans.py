@@ -22,6 +22,7 @@ from gossipml.data import results
 from gossipml.estimators.inputs import GivenRows, network_for, to_shard
 from gossipml.network.cores import threads_per_rank
 from gossipml.network.node import Node
+from gossipml.network.world import in_mpi_job
 from gossipml.runs import kmeans
 from gossipml.runs.predict import label_rows
 from gossipml.runs.start import seed_from
@@ -58,6 +59,7 @@ class GossipKMeans(
         fitted = network.run(program, self.n_threads, seed)
         labels = rows.in_row_order([(each.clustering.labels, each.numbers) for each in fitted])
         self._restore(fitted[0].contents, labels)
+        self._threads_of_rank = fitted[0].threads
         if lost := self.summary_["lost_ranks"]:
             warnings.warn(f"the rows of nodes {lost} were lost; their labels are -1", stacklevel=2)
         if warning := fitted[0].clustering.warning():
@@ -77,7 +79,9 @@ class GossipKMeans(
 
     def _label(self, X: Any, sample_weight: Any = None) -> tuple[Labels, float]:
         check_is_fitted(self)
-        threads = self.n_threads or threads_per_rank()
+        # Ranks may share cores, and a local call cannot ask them.
+        share = getattr(self, "_threads_of_rank", 1) if in_mpi_job() else threads_per_rank()
+        threads = self.n_threads or share
         shard = to_shard(self, X, sample_weight, reset=False, min_rows=0, threads=threads)
         centroids = results.as_centroids(self.cluster_centers_, "cluster_centers_")
         return label_rows(shard, centroids, self.spherical, threads)

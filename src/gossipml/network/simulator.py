@@ -155,7 +155,9 @@ class SimulatedNode(Node):
                     return
                 # One who waits for it gives up after a while.
                 arrival, payload = self.clock + simulation.links.timeout, _NOTHING
-        simulation.nodes[target].deliver(self.rank, tag, arrival, payload if payload.ndim == 1 else payload.reshape(-1))
+        simulation.nodes[target].deliver(
+            self.rank, tag, arrival, payload if payload.ndim == 1 else payload.reshape(-1)
+        )
 
     def deliver(self, source: int, tag: int, arrival: float, payload: Floats) -> None:
         self.mailbox.append((source, tag, arrival, payload))
@@ -164,7 +166,9 @@ class SimulatedNode(Node):
             self.simulation.woken.append((max(self.clock, arrival), self.rank))
 
     def _unanswered(self) -> Collection[int]:
-        self._answers = {target: time for target, time in self._answers.items() if time > self.clock}
+        self._answers = {
+            target: time for target, time in self._answers.items() if time > self.clock
+        }
         return self._answers
 
     async def receive(self, source: int, tag: int) -> Floats:

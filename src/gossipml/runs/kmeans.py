@@ -29,6 +29,7 @@ class Fitted:
     clustering: Clustering
     numbers: range | Integers  # of the rows that the labels are for
     contents: results.Contents
+    threads: int
 
 
 async def join(node: Node, settings: KMeansSettings) -> tuple[Gossip, KMeansSettings]:
@@ -77,7 +78,10 @@ async def fit(
         found.steps.clear()
     datasets = {"centroids": found.centroids, "history": _as_records(columns)}
     return Fitted(
-        found, shard.numbers, results.Contents("kmeans", record(settings), summary, datasets)
+        found,
+        shard.numbers,
+        results.Contents("kmeans", record(settings), summary, datasets),
+        gossip.node.threads,
     )
 
 
@@ -102,7 +106,8 @@ async def fit_files(
     shard = await reading.read_shard(gossip, found)
     read_seconds = time.perf_counter() - started
     fitted = await fit(gossip, shard, settings, report, owns_rows=True)
-    fitted.contents.summary |= {"read_seconds": read_seconds, "data": sources.data}
+    name = os.fsencode(sources.data).decode(errors="replace")  # HDF5 takes only valid text
+    fitted.contents.summary |= {"read_seconds": read_seconds, "data": name}
     await writing.write_result(
         gossip, output, fitted.contents, fitted.clustering.labels, shard.numbers, found
     )
