@@ -279,13 +279,15 @@ cdef void settle(const Book* b, Block* k, const row_t* row, uint16_t r) noexcept
     cdef Py_ssize_t group, slot, lane, width = b.grid.width
     cdef int32_t label
     cdef uint16_t* lower
-    cdef double distance, nearest = squared_distance(row, b.centroids + k.labels[r] * width, width)
+    cdef uint16_t bound
+    cdef double distance, runner_up, nearest = squared_distance(row, b.centroids + k.labels[r] * width, width)
     k.upper[r] = at_least(b.grid.scale * sqrt(nearest))
     for group in range(b.n_groups):
         lower = k.lower + group * k.capacity + r
         if lower[0] > k.upper[r]:
             continue
-        lower[0] = UNBOUNDED
+        lower[0] = bound = UNBOUNDED
+        runner_up = INFINITY
         slot = group * b.group_slots
         while slot < group_end(b, group):
             score(&b.grid, panel_of(b, slot), b.span, k.points, &r, 1, scores, &k.ahead)
@@ -300,10 +302,12 @@ cdef void settle(const Book* b, Block* k, const row_t* row, uint16_t r) noexcept
                     if distance < nearest or (distance == nearest and label < k.labels[r]):
                         nearest = distance
                         relabel(b, k, r, label, at_least(b.grid.scale * sqrt(distance)))
-                        continue
-                    bounds[lane] = at_most(b.grid.scale * sqrt(distance) - 0.01)
-                lower[0] = min(lower[0], bounds[lane])
+                    else:
+                        runner_up = min(runner_up, distance)
+                else:
+                    bound = min(bound, bounds[lane])
             slot += PANEL
+        lower[0] = min(lower[0], bound, at_most(b.grid.scale * sqrt(runner_up) - 0.01))
 
 
 cdef Py_ssize_t search_block(const Book* b, Block* k, const row_t* rows, Py_ssize_t n_padded) noexcept nogil:

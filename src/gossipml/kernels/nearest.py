@@ -17,13 +17,14 @@ GRID_SAMPLE = 1024
 def grid_around(rows: Rows, centroids: Floats) -> Any:
     """A grid that holds nearly all rows. Points beyond it cost time, never accuracy."""
     size = min(GRID_SAMPLE, max(64, len(rows) // 256))
-    sample = np.concatenate([_spread_over(rows, size), _spread_over(centroids, size // 4)])
+    sample = _spread_over(rows if len(rows) else centroids, size).astype(float)
     centre = np.median(_spread_over(sample, 32), axis=0) if _lopsided(sample) else sample.mean(0)
     exact_type = np.float64 if rows.dtype == np.float64 else np.float32
     largest = float(np.finfo(exact_type).max)
     centre = centre.clip(-largest, largest).astype(exact_type).astype(float)
     lengths = _sorted_lengths(sample - centre)
-    radius = min(1.25 * lengths[-1], 4 * lengths[len(lengths) * 99 // 100 - 1]) or lengths[-1]
+    farthest = max(lengths[-1], _sorted_lengths(_spread_over(centroids, size) - centre)[-1])
+    radius = min(1.25 * farthest, 4 * lengths[len(lengths) * 99 // 100 - 1]) or farthest
     limit = largest**0.8
     scale = kernel().GRID_RADIUS / min(max(radius, 1 / limit), limit)
     return kernel().Grid(centre, float(exact_type(scale)))
