@@ -14,7 +14,7 @@ from gossipml.network.launcher import launch_command
 from gossipml.settings import GossipSettings
 
 SECONDS = 120
-# Taken before MPI can have started here: a child that inherited its variables would be confused.
+# Parallel h5py starts MPI in this process, and a child must not inherit the variables that it sets.
 ENVIRONMENT = dict(os.environ)
 GOSSIPML = [sys.executable, "-m", "gossipml"]
 TRANSPORTS = {

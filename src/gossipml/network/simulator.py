@@ -23,6 +23,8 @@ from gossipml.network.links import Links
 from gossipml.network.node import N_TAGS, Node, Program, Result
 from gossipml.settings import PartitionSettings, SimulatorSettings, check
 
+Letter = tuple[int, int, float, Floats]  # sender, tag, time of arrival, payload
+
 _COLLECTIVE = N_TAGS
 _NOTHING = np.empty(0)
 
@@ -129,8 +131,7 @@ class SimulatedNode(Node):
     def restart(self, members: Sequence[int], now: float) -> None:
         self.members = self.housemates = members
         self.clock = self.simulation.links.online_from(self.rank, max(self.clock, now))
-        # Sender, tag, time of arrival and payload, in the order sent. It holds only a few.
-        self.mailbox: list[tuple[int, int, float, Floats]] = []
+        self.mailbox: list[Letter] = []  # in the order sent; it holds only a few
         self._awaited_source = self._awaited_tag = -1
         self._answers: dict[int, float] = {}
         self._clock_stopped = False
@@ -185,7 +186,9 @@ class SimulatedNode(Node):
         agenda = self.simulation.agenda
         if self.simulation.woken or (agenda and agenda[0][0] < self.clock):
             await self._let_others_catch_up()
-        arrived, kept, held_up = [], [], set()
+        arrived: list[Letter] = []
+        kept: list[Letter] = []
+        held_up = set()
         for letter in self.mailbox:
             if letter[1] == tag and letter[2] > self.clock:
                 held_up.add(letter[0])  # what its sender sent later must not overtake it
