@@ -16,27 +16,35 @@ LOG_SECONDS = 5
 ROWS_LOST = 3
 
 
-def _on_terminal() -> bool:
-    """A launcher pipes its ranks' stderr, so ask where the launcher's own goes."""
-    if sys.stderr.isatty():
-        return True
-    launcher_stderr = os.path.realpath(f"/proc/{os.getppid()}/fd/2")
-    return launched_size() > 1 and launcher_stderr.startswith(("/dev/pts/", "/dev/tty"))
+def _launchers_terminal() -> str | None:
+    """A launcher pipes its ranks' stderr and holds back unfinished lines, so a bar must go around it."""
+    device = os.path.realpath(f"/proc/{os.getppid()}/fd/2")
+    usable = device.startswith(("/dev/pts/", "/dev/tty")) and os.access(device, os.W_OK)
+    return device if usable and launched_size() > 1 else None
 
 
 @contextlib.contextmanager
 def progress(most_iterations: int) -> Iterator[Callable[[str], None]]:
     """A function to call after each iteration: a bar on a terminal, a line now and then in a log."""
-    if launched_rank() == 0 and _on_terminal():
+    device = _launchers_terminal()
+    if launched_rank() == 0 and (device or sys.stderr.isatty()):
         with contextlib.ExitStack() as stack:
 
             @functools.cache  # not before the first iteration: this process may only launch ranks
             def bar() -> Any:
                 from tqdm import tqdm
 
+                screen = stack.enter_context(open(device, "w")) if device else sys.stderr
                 layout = "iteration {n} of at most {total} |{bar}| {elapsed}{postfix}"
                 return stack.enter_context(
-                    tqdm(total=most_iterations, bar_format=layout, leave=False, ncols=80, nrows=24)
+                    tqdm(
+                        total=most_iterations,
+                        file=screen,
+                        bar_format=layout,
+                        leave=False,
+                        ncols=80,
+                        nrows=24,
+                    )
                 )
 
             def advance(state: str) -> None:
