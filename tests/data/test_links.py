@@ -17,6 +17,7 @@ from gossipml.data.links import read_links
         "# a comment\n0\t1\t{}\n1\t2\t0.5 # another\n",
         "1 2\n2 3\n",
         "0.0, 1.0\n1.0, 2.0\n",
+        "0.000e+00 1.000e+00\n1.000e+00 2.000e+00\n",
         "0 -> 1\n1->0\n1 -- 2\n",
     ],
 )
@@ -32,6 +33,7 @@ def test_as_people_save_it(folder, text):
         ("0 1\n1 2.5", "line 2"),
         ("0 1\nb c", "line 2"),
         ("a b", "no links"),
+        ("from,to\nn/a,1\n1,2", "line 2"),
         ("0 -1", "node -1"),
         ("0 3", "node 3"),
     ],

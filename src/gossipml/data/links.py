@@ -11,8 +11,7 @@ from gossipml.errors import InputError
 from gossipml.settings import TOPOLOGIES
 
 MAX_BYTES = 2**27
-_NODE = r"([-+]?\d{1,9})(?:\.0*)?"
-_LINK = re.compile(rf"[\s,;]*{_NODE}(\s*->\s*|\s*--\s*|[\s,;|]+){_NODE}(?:[\s,;|].*)?")
+_SEPARATOR = re.compile(r"->|--|[\s,;|]")
 
 
 def read_links(path: str, n_nodes: int) -> Integers:
@@ -26,15 +25,26 @@ def read_links(path: str, n_nodes: int) -> Integers:
         raise InputError(f"topology must be {names} or a file; {path}: {error.strerror}") from error
     pairs: list[tuple[int, int]] = []
     for number, line in enumerate(lines, 1):
-        text = re.split("[#%]", line)[0].replace('"', "").strip()
-        if link := _LINK.fullmatch(text):
-            source, target = int(link[1]), int(link[3])
-            pairs += [(source, target)] if "->" in link[2] else [(source, target), (target, source)]
-        elif text.strip(" \t,;") and (pairs or re.fullmatch(r"[\d\s,;.-]+", text)):
+        text = re.split(r"(?:^|\s)[#%]", line)[0].replace('"', "")
+        fields = [field for field in _SEPARATOR.split(text) if field]
+        nodes = [_number(field) for field in fields[:2]]
+        if not fields or not (pairs or any(node is not None for node in nodes)):
+            continue  # empty, or a heading
+        whole = [int(n) for n in nodes if n is not None and n.is_integer() and abs(n) < 2**31]
+        if len(whole) < 2:
             raise InputError(f"{path}, line {number}: {line[:40]!r} is not two node numbers")
+        source, target = whole
+        pairs += [(source, target)] if "->" in text else [(source, target), (target, source)]
     if not pairs:
         raise InputError(f"{path} holds no links; it must be UTF-8 text with lines such as `0 1`")
     return _numbered_from_zero(np.array(pairs), n_nodes, path)
+
+
+def _number(field: str) -> float | None:
+    try:
+        return float(field)
+    except ValueError:
+        return None
 
 
 def as_links(pairs: Any, n_nodes: int) -> Integers:
