@@ -12,5 +12,6 @@ dependencies:
   - openmpi>=5
   - pip
   - scikit-learn>=1.6
+  - scipy>=1.12
   - threadpoolctl
   - tqdm

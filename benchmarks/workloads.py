@@ -2,7 +2,9 @@
 
 import gzip
 import os
+import re
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -76,6 +78,35 @@ def census_like():
         for levels in rng.integers(1, 10, 68)
     ]
     return {"X": np.column_stack(columns)}
+
+
+def foldoc():
+    """The entries of the Free On-line Dictionary of Computing, and each one's subject, if it has one."""
+    path = next(path for path in debian_files("dict-foldoc") if path.name == "foldoc.dict.dz")
+    text = gzip.decompress(path.read_bytes()).decode(errors="replace")
+    entries = [entry for entry in re.split(r"\n\n(?=\S)", text) if "\n   " in entry]
+    subjects = [(re.findall(r"<([a-z ]+)[,>]", entry) or [""])[0] for entry in entries]
+    return [" ".join(re.sub(r"<[a-z, ]+>", "", entry).split()) for entry in entries], subjects
+
+
+def foldoc_tfidf():
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    documents, subjects = foldoc()
+    return TfidfVectorizer(dtype=np.float32).fit_transform(documents), np.array(subjects)
+
+
+def learning_task(name):
+    """Training rows and labels, then test rows and labels."""
+    if name == "fashion":
+        with h5py.File(path_of(name)) as file:
+            rows, labels = file["X"][:], file["y"][:]
+        return rows[:60_000], labels[:60_000], rows[60_000:], labels[60_000:]
+    rows, subjects = foldoc_tfidf()
+    common = [subject for subject, _ in Counter(filter(None, subjects)).most_common(20)]
+    kept = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(subjects, common)))
+    test, train = np.split(kept, [len(kept) // 5])
+    return rows[train], subjects[train], rows[test], subjects[test]
 
 
 def rotated(name):

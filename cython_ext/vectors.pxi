@@ -1,5 +1,6 @@
 # vectors.h, declared as numbers so that Cython passes + - * & | through to the compiler.
 
+cimport cython
 from libc.math cimport INFINITY, ceil, rint, sqrt, sqrtf
 from libc.stdint cimport INT32_MAX, INT64_MAX, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gossipml.errors import InputError as InputError
+    from gossipml.estimators.classifier import GossipClassifier as GossipClassifier
     from gossipml.estimators.functions import aggregate as aggregate
     from gossipml.estimators.functions import run as run
     from gossipml.estimators.kmeans import GossipKMeans as GossipKMeans
@@ -16,6 +17,7 @@ __version__ = "0.1.0"
 
 # Imported on first use: a thousand ranks should not each load scikit-learn from one file system.
 _HOMES = {
+    "GossipClassifier": "estimators.classifier",
     "GossipKMeans": "estimators.kmeans",
     "InputError": "errors",
     "Simulator": "network.simulator",

@@ -8,4 +8,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Labels = NDArray[np.int32]
+Singles = NDArray[np.float32]
 Rows = NDArray[Any]  # C-contiguous float32, float64 or uint8, one row per sample
+Matrix = Any  # Rows, or scipy's csr_array of float32 or float64; scipy is imported only for those
+
+
+def is_sparse(rows: Matrix) -> bool:
+    return not isinstance(rows, np.ndarray)

@@ -13,6 +13,9 @@ Settings = TypeVar("Settings")
 
 MAX_CLUSTERS = 2**20
 AGGREGATES = ("min", "max", "sum", "mean")
+MODELS = ("logistic", "svm", "perceptron", "mlp")
+PROTOCOLS = ("paced", "async", "paper", "allreduce")
+WALKS = ("walk", "merge")
 TOPOLOGIES = ("random", "exponential", "ring", "torus")
 
 
@@ -91,6 +94,22 @@ BY_NODE = Form(
         and all(_RANK.accepts(node) and _AMOUNT.accepts(x) for node, x in value.items())
     ),
 )
+MODEL = Form(
+    f"one of {', '.join(MODELS)}, or in Python an object with initial, gradient and scores",
+    str,
+    lambda value: (
+        value in MODELS
+        if isinstance(value, str)
+        else not isinstance(value, type)
+        and all(hasattr(value, name) for name in ("initial", "gradient", "scores"))
+    ),
+)
+_UNITS = Rule("", int, minimum=1)
+WIDTHS = Form(
+    "the units of each hidden layer: 256,64, in Python (256, 64)",
+    lambda text: tuple(map(int, text.split(","))),
+    lambda value: isinstance(value, tuple | list) and all(map(_UNITS.accepts, value)),
+)
 
 
 def setting(default: Any, help: str, kind: type, positional: bool = False, **rule: Any) -> Any:
@@ -120,11 +139,13 @@ def gather(kind: type[Settings], source: Any, **overrides: Any) -> Settings:
 
 
 def record(settings: Any) -> dict[str, Any]:
-    """The settings as plain values; an array stands as the word "given"."""
+    """The settings as plain values; an array or a model stands as the word "given"."""
 
     def plain(value: Any, rule: Rule) -> Any:
-        if value is None or isinstance(value, str) or rule.form:
+        if value is None or isinstance(value, str):
             return value
+        if rule.kind is tuple:
+            return list(map(int, value))
         return "given" if rule.kind is str else rule.kind(value)
 
     return {name: plain(getattr(settings, name), rule) for name, _, rule in declared(settings)}
@@ -137,7 +158,7 @@ class GossipSettings:
         "how ranks add up their sums: gossip in rounds, gossip that never waits, the paper's "
         "as printed, or MPI's collective as a baseline",
         str,
-        choices=("paced", "async", "paper", "allreduce"),
+        choices=PROTOCOLS,
     )
     topology: Any = setting(
         "random",
@@ -167,6 +188,12 @@ class GossipSettings:
         minimum=1,
         maximum=4096,
     )
+
+    @property
+    def walk(self) -> str | None:
+        """Where models can walk: the walk that the protocol names, if any."""
+        protocol = {"paper": "walk", "async": "merge"}.get(self.protocol, self.protocol)
+        return protocol if protocol in WALKS else None
 
 
 @dataclass(eq=False, repr=False)
@@ -212,6 +239,63 @@ class KMeansSettings(GossipSettings):
     )
     measure: bool = setting(
         False, "add each iteration's global MSE, REC and PMM to the history", bool
+    )
+
+
+@dataclass(eq=False, repr=False)
+class LearnSettings(GossipSettings):
+    model: Any = setting(
+        "logistic", "what to train", str, positional=True, form=MODEL, metavar="|".join(MODELS)
+    )
+    protocol: str = setting(
+        "paced",
+        "how models meet: push-sum with gradient tracking, the same on MPI's collective, a random "
+        "walk (paper), or a walk that averages on receipt (async)",
+        str,
+        choices=PROTOCOLS + WALKS,
+    )
+    epochs: int | None = setting(
+        None,
+        "passes of a node over its rows (default: 10, or more where a node has few rows)",
+        int,
+        minimum=1,
+        maximum=10**6,
+    )
+    learning_rate: float | None = setting(
+        None,
+        "the first step, which falls to 0 (default: from the model, the rows and the node count)",
+        float,
+        minimum=1e-30,
+        maximum=1e30,
+    )
+    alpha: float | None = setting(
+        None, "L2 penalty (default: 1 / the number of rows)", float, maximum=1e6
+    )
+    hidden_layer_sizes: Any = setting(
+        (100,),
+        "mlp: units per hidden layer (default: 100)",
+        tuple,
+        flag="--hidden",
+        form=WIDTHS,
+        metavar="N,...",
+    )
+    batch_size: int | None = setting(
+        None, "mlp: rows per step (default: up to 256, by a node's rows)", int, minimum=1
+    )
+    local_rows: int | None = setting(
+        None,
+        "rows that a node learns from between two exchanges (default: by the model's size)",
+        int,
+        minimum=1,
+    )
+    scaling: str = setting(
+        "standard", "scale each column by gossip, or not", str, choices=("standard", "off")
+    )
+    shuffle: str = setting(
+        "epoch",
+        "visit a node's rows in a new order each epoch, or as stored",
+        str,
+        choices=("epoch", "off"),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gossipml.arrays import Floats, Integers, Rows
+from gossipml.arrays import Floats, Integers, Matrix, Rows, is_sparse
 from gossipml.errors import InputError
 from gossipml.kernels import kernel
 from gossipml.kernels.threads import in_order, segments
@@ -16,7 +16,7 @@ MAX_MAGNITUDE = 1e100  # sums of squares must stay finite in float64
 
 @dataclass
 class Shard:
-    rows: Rows
+    rows: Matrix
     numbers: range | Integers  # each row's place in the whole data set
     weights: Floats | None = None
 
@@ -42,14 +42,35 @@ def working_type(stored: DTypeLike) -> np.dtype[np.generic]:
     return np.dtype(exact[0] if exact else np.float64)
 
 
-def refuse_unusable(rows: Rows, name: str, first_row: int = 0, threads: int = 1) -> None:
-    limit = min(MAX_MAGNITUDE, float(np.finfo(np.result_type(rows, np.float32)).max))
-    parts = segments(rows)
-    scans = in_order(lambda part: kernel().first_unusable(rows[part], limit), parts, threads)
+def canonical(rows: Matrix) -> Matrix:
+    """Sparse rows as the kernels take them: a csr_array of floats, with each entry once."""
+    from scipy.sparse import csr_array
+
+    rows = csr_array(rows, dtype=np.result_type(working_type(rows.dtype), np.float32))
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    rows.data, rows.indices = np.ascontiguousarray(rows.data), np.ascontiguousarray(rows.indices)
+    return rows
+
+
+def lost_values(count: int, like: Rows) -> Rows:
+    """What stands for the rows of a node that died."""
+    missing = {"i": NO_LABEL, "f": np.nan}.get(like.dtype.kind, np.zeros((), like.dtype))
+    return np.full((count, *like.shape[1:]), missing, like.dtype)
+
+
+def refuse_unusable(rows: Matrix, name: str, first_row: int = 0, threads: int = 1) -> None:
+    values = rows.data[:, None] if is_sparse(rows) else rows
+    limit = min(MAX_MAGNITUDE, float(np.finfo(np.result_type(values, np.float32)).max))
+    parts = segments(values)
+    scans = in_order(lambda part: kernel().first_unusable(values[part], limit), parts, threads)
     for part, position in zip(parts, scans, strict=True):
         if position >= 0:
-            row, column = divmod(position + part.start * rows.shape[1], rows.shape[1])
-            value = rows[row, column]
+            row, column = divmod(position + part.start * values.shape[1], values.shape[1])
+            value = values[row, column]
+            if is_sparse(rows):
+                row, column = np.searchsorted(rows.indptr, row, "right") - 1, rows.indices[row]
             what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
             raise InputError(
                 f"{name} has {what} at row {first_row + row}, column {column} (counting from 0); "

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gossipml import InputError
-from gossipml.data import table as tables
+from gossipml.data import hdf5
 from gossipml.data.table import Table
 
 VALUES = np.arange(300).reshape(100, 3) % 127
@@ -44,7 +44,7 @@ def test_a_slice_of_a_glob_spans_its_files(tmp_path_factory, cuts, start, stop):
             packing = {"chunks": (min(7, len(part)), 2), "compression": "gzip"} if len(part) else {}
             file.create_dataset("a/X", data=part.astype("f4" if number % 2 else "u1"), **packing)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "PIECE_BYTES", 200)
+        patch.setattr(hdf5, "PIECE_BYTES", 200)
         assert np.array_equal(read(folder / "*.h5", range(start, stop)), VALUES[start:stop])
 
 

@@ -62,8 +62,7 @@ def test_a_write_over_2_gibibytes(folder, large):
     labels = np.zeros(2**29 + 100, np.int32)
     labels[-1] = 7
     with results.creating("big.h5") as file:
-        writing.create_labels(file, len(labels))
-        writing.write_labels(file, labels, 0)
+        writing.write_rows(writing.create_per_row(file, "labels", len(labels), labels), labels, 0)
     with h5py.File("big.h5") as file:
         assert file["labels"][-2:].tolist() == [0, 7]
     (folder / "big.h5").unlink()

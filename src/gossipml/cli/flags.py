@@ -77,6 +77,11 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--labels", metavar="DATA", help="one label per row, for --partition")
 
 
+def add_output(parser: argparse.ArgumentParser) -> None:
+    meaning = "the result file; with {rank} in its name, one for each rank"
+    parser.add_argument("-o", "--output", metavar="OUT.h5", required=True, help=meaning)
+
+
 def sources_from(flags: argparse.Namespace) -> "Sources":
     from gossipml.runs.reading import Sources
 

@@ -1,4 +1,4 @@
-"""The `kmeans` and `predict` commands."""
+"""The `kmeans` command."""
 
 import argparse
 from typing import TYPE_CHECKING, Any
@@ -8,17 +8,17 @@ from gossipml.cli.flags import (
     add_command,
     add_input,
     add_network,
+    add_output,
     add_settings,
     run_job,
     sources_from,
 )
-from gossipml.settings import GossipSettings, KMeansSettings, gather
+from gossipml.settings import KMeansSettings, gather
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program
     from gossipml.runs.kmeans import Fitted
 
-OUTPUT_HELP = "the result file; with {rank} in its name, one for each rank"
 STOPS = {
     "no_change": "no label changed",
     "tol": "the centroids stopped moving",
@@ -33,15 +33,8 @@ def add_commands(commands: Any) -> None:
         commands, "kmeans", "cluster rows and write the codebook and labels", run_kmeans
     )
     add_input(parser)
-    parser.add_argument("-o", "--output", metavar="OUT.h5", required=True, help=OUTPUT_HELP)
+    add_output(parser)
     add_settings(parser, KMeansSettings, required=("n_clusters",))
-    add_network(parser)
-
-    parser = add_command(commands, "predict", "label rows with a stored model", run_predict)
-    parser.add_argument("model", metavar="MODEL.h5", help="a result of kmeans")
-    add_input(parser)
-    parser.add_argument("-o", "--output", metavar="OUT.h5", required=True, help=OUTPUT_HELP)
-    add_settings(parser, GossipSettings, only=("n_threads",))
     add_network(parser)
 
 
@@ -78,19 +71,3 @@ def run_kmeans(flags: argparse.Namespace) -> int:
     summary = fitted.contents.summary
     lines = [*describe(summary, bool(flags.n_nodes)), f"wrote {flags.output}"]
     return report.conclude_job(flags, summary, lines, fitted.clustering.warning())
-
-
-def run_predict(flags: argparse.Namespace) -> int:
-    def program_for(seed: int) -> "Program[dict[str, Any]]":
-        from gossipml.runs.predict import predict_files
-
-        return lambda node: predict_files(node, flags.model, sources_from(flags), flags.output)
-
-    summary = run_job(flags, program_for)
-    lines = [
-        f"labelled {report.counted(summary['n_rows'], 'row')} on "
-        f"{report.where(summary, bool(flags.n_nodes))}; inertia {summary['inertia']:.7g}",
-        report.costs(summary),
-        f"wrote {flags.output}",
-    ]
-    return report.conclude_job(flags, summary, lines)

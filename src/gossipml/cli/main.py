@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from gossipml import __version__
-from gossipml.cli import aggregate, demo, doctor, kmeans, studies
+from gossipml.cli import aggregate, demo, doctor, kmeans, learn, predict, studies
 from gossipml.errors import InputError, PeerError
-from gossipml.network.cores import BLAS_VARIABLES
+from gossipml.network.cores import start_blas_small
 from gossipml.network.launcher import hand_over
 from gossipml.network.world import in_mpi_job, launched_rank
 
@@ -34,16 +34,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"gossipml {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for family in kmeans, aggregate, studies, demo, doctor:
+    for family in kmeans, learn, predict, aggregate, studies, demo, doctor:
         family.add_commands(commands)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
-    if "numpy" not in sys.modules and not any(name in os.environ for name in BLAS_VARIABLES):
-        # Or each rank starts a thread per core as numpy loads. The kernels have their own threads.
-        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    if "numpy" not in sys.modules:
+        start_blas_small()
     try:
         flags = build_parser().parse_args(argv)
         flags.argv = argv

@@ -24,8 +24,12 @@ def _launchers_terminal() -> str | None:
 
 
 @contextlib.contextmanager
-def progress(most_iterations: int) -> Iterator[Callable[[str], None]]:
-    """A function to call after each iteration: a bar on a terminal, a line now and then in a log."""
+def progress(most: int, unit: str = "iteration") -> Iterator[Callable[..., None]]:
+    """A function to call with the state after each iteration, or with the state and a percentage.
+
+    It draws a bar on a terminal, and writes a line now and then in a log.
+    """
+    counter = "iteration {n} of at most {total}" if unit == "iteration" else "{n}%"
     device = _launchers_terminal()
     if launched_rank() == 0 and (device or sys.stderr.isatty()):
         with contextlib.ExitStack() as stack:
@@ -35,32 +39,33 @@ def progress(most_iterations: int) -> Iterator[Callable[[str], None]]:
                 from tqdm import tqdm
 
                 screen = stack.enter_context(open(device, "w")) if device else sys.stderr
-                layout = "iteration {n} of at most {total} |{bar}| {elapsed}{postfix}"
+                layout = counter + " |{bar}| {elapsed}{postfix}"
                 return stack.enter_context(
                     tqdm(
-                        total=most_iterations,
+                        total=most,
                         file=screen,
                         bar_format=layout,
                         leave=False,
-                        ncols=80,
+                        ncols=80 if unit == "iteration" else 100,
                         nrows=24,
                     )
                 )
 
-            def advance(state: str) -> None:
+            def advance(state: str, reached: int | None = None) -> None:
                 bar().set_postfix_str(state, refresh=False)
-                bar().update()
+                bar().update(1 if reached is None else reached - bar().n)
 
             yield advance
         return
     count, last_line = 0, -float("inf")
 
-    def log(state: str) -> None:
+    def log(state: str, reached: int | None = None) -> None:
         nonlocal count, last_line
         count += 1
         if time.monotonic() - last_line >= LOG_SECONDS:
             last_line = time.monotonic()
-            print(f"iteration {count}: {state}", file=sys.stderr, flush=True)
+            place = f"iteration {count}" if reached is None else f"{reached}%"
+            print(f"{place}: {state}", file=sys.stderr, flush=True)
 
     yield log
 
@@ -98,11 +103,7 @@ def conclude_job(
     """Like `conclude`, telling of lost ranks. Returns the exit status."""
     lost, private = summary["lost_ranks"], "{rank}" in flags.data
     if lost:
-        fate = (
-            "their rows are missing, and have the label -1"
-            if private
-            else "the others took over their rows"
-        )
+        fate = "their rows are missing" if private else "the others took over their rows"
         lines = [*lines, f"lost ranks {', '.join(map(str, lost))}: {fate}"]
     conclude(summary, lines, flags.json, warning)
     return ROWS_LOST if lost and private else 0

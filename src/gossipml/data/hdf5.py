@@ -11,10 +11,12 @@ import h5py
 import numpy as np
 
 from gossipml.arrays import Rows
+from gossipml.data import sparse
 from gossipml.errors import InputError
 from gossipml.shard import working_type
 
 MOST_LISTED = 12
+PIECE_BYTES = 2**23  # far below the 2 GiB that old HDF5 can read at once, and still in the cache
 
 
 def is_parallel() -> bool:
@@ -37,7 +39,7 @@ def reading(path: str, communicator: Any = None) -> Iterator[h5py.File]:
 
 @dataclass(frozen=True)
 class Stored:
-    """A numeric data set, seen as rows. Plain values, so that one rank can tell the others."""
+    """A data set, seen as rows. Plain values, so that one rank can tell the others."""
 
     path: str
     name: str
@@ -46,18 +48,29 @@ class Stored:
     dtype: str  # in memory
     transposed: bool
     sources: list[str]  # the other files that its values come from
+    sparse: bool = False
 
     def __str__(self) -> str:
         return f"{self.path}:{self.name}"
 
 
-def describe(path: str, name: str | None, ndim: int) -> Stored:
-    """The named data set, or the file's one obvious matrix (ndim 2) or vector (ndim 1)."""
+def describe(path: str, name: str | None, ndim: int, labels: bool = False) -> Stored:
+    """The named data set, or the file's one obvious matrix (ndim 2) or vector (ndim 1).
+
+    Labels may be text, and keep their type.
+    """
     with reading(path) as file:
-        dataset = _named(file, path, name) if name else _obvious(file, path, ndim)
+        dataset = _named(file, path, name) if name else _obvious(file, path, ndim, labels)
         name = "/" + name.strip("/") if name else dataset.name
-        if dataset.dtype.kind not in "biuf":
-            kind = "text" if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
+        if sparse.is_sparse_group(dataset):
+            _, n_rows, width = sparse.layout_of(dataset, f"{path}:{name}")
+            floats = np.result_type(working_type(dataset["data"].dtype), np.float32)
+            return Stored(path, name, n_rows, width, floats.name, False, [], sparse=True)
+        dataset, categories = _codes_and_categories(dataset)
+        values = dataset if categories is None else categories
+        text = h5py.check_string_dtype(values.dtype)
+        if values.dtype.kind not in "biuf" and not (labels and text):
+            kind = "text" if text else values.dtype
             raise InputError(f"{path}:{name} holds {kind}, not real numbers")
         # MATLAB stores columns first, so its matrices look transposed.
         transposed = "MATLAB_class" in dataset.attrs
@@ -68,9 +81,23 @@ def describe(path: str, name: str | None, ndim: int) -> Stored:
             wanted = "a matrix of rows x columns" if ndim == 2 else "one number per row"
             raise InputError(f"{path}:{name} has shape {shape}, but must be {wanted}")
         packed = "scale_factor" in dataset.attrs or "add_offset" in dataset.attrs
-        dtype = np.dtype(float) if packed else working_type(dataset.dtype)
+        dtype = np.dtype(float) if packed else working_type(values.dtype)
+        if labels and not packed and values.dtype.kind != "f":
+            dtype = np.dtype(object) if text else values.dtype
         width = shape[1] if len(shape) == 2 else 1
         return Stored(path, name, shape[0], width, dtype.name, transposed, _sources(dataset, path))
+
+
+def _is_categorical(item: Any) -> bool:
+    return isinstance(item, h5py.Group) and "codes" in item and "categories" in item
+
+
+def _codes_and_categories(item: Any) -> tuple[h5py.Dataset, h5py.Dataset | None]:
+    """AnnData stores a column of labels as numbers into a list, in one of two ways."""
+    if _is_categorical(item):
+        return item["codes"], item["categories"]
+    reference = item.attrs.get("categories")
+    return item, item.file[reference] if isinstance(reference, h5py.Reference) else None
 
 
 def _has_form(shape: tuple[int, ...], ndim: int) -> bool:
@@ -94,14 +121,12 @@ def _listing(datasets: list[h5py.Dataset]) -> str:
 
 def _named(file: h5py.File, path: str, name: str) -> h5py.Dataset:
     item = file.get(name)
-    if isinstance(item, h5py.Dataset):
+    if isinstance(item, h5py.Dataset) or sparse.is_sparse_group(item) or _is_categorical(item):
         return item
-    if item is not None and "indptr" in item:
-        raise InputError(f"{path}:{name} is a sparse matrix; only dense ones can be read")
     raise InputError(f"{path} has no data set {name}. It holds: {_listing(_datasets(file))}")
 
 
-def _obvious(file: h5py.File, path: str, ndim: int) -> h5py.Dataset:
+def _obvious(file: h5py.File, path: str, ndim: int, labels: bool) -> h5py.Dataset:
     if "obs" in file and "var" in file and ndim == 2:  # AnnData, whose matrix is always X
         return _named(file, path, "/X")
     if "PYTABLES_FORMAT_VERSION" in file.attrs and any(
@@ -112,7 +137,15 @@ def _obvious(file: h5py.File, path: str, ndim: int) -> h5py.Dataset:
             "Save the table's values as one data set with h5py"
         )
     datasets = _datasets(file)
-    numeric = [d for d in datasets if d.dtype.kind in "biuf" and d.ndim == ndim]
+    groups = {d.parent.name: d.parent for d in datasets if sparse.is_sparse_group(d.parent)}
+    datasets = [d for d in datasets if d.parent.name not in groups]
+    kinds = "biufSO" if labels else "biuf"
+    numeric = [d for d in datasets if d.dtype.kind in kinds and d.ndim == ndim]
+    if groups and ndim == 2:
+        if len(groups) == 1 and not numeric:
+            return groups.popitem()[1]
+        names = ", ".join([*groups, *(d.name for d in numeric)][:MOST_LISTED])
+        raise InputError(f"{path} has more than one matrix; name one as {path}:/name: {names}")
     if len(numeric) == 1 or len(datasets) == 1:
         return (numeric or datasets)[0]
     what = "matrix" if ndim == 2 else "vector"
@@ -139,15 +172,32 @@ def _sources(dataset: h5py.Dataset, path: str) -> list[str]:
 
 
 def read_into(file: h5py.File, stored: Stored, rows: range, out: Rows) -> None:
-    dataset = file[stored.name]
+    dataset, categories = _codes_and_categories(file[stored.name])
     selection = slice(rows.start, rows.stop)
-    if stored.transposed:
+    if categories is not None:
+        codes = dataset[selection]
+        for row in np.flatnonzero((codes < 0) | (codes >= len(categories)))[:1]:
+            raise InputError(
+                f"{stored} has a missing label at row {rows.start + row} (counting from 0)"
+            )
+        out[:, 0] = categories[()][codes]
+    elif stored.transposed:
         out[:] = dataset[:, selection].T
-    elif dataset.dtype == out.dtype and dataset.ndim == 2:
+    elif dataset.dtype == out.dtype != object and dataset.ndim == 2:
         dataset.read_direct(out, selection)
     else:
         out[:] = dataset[selection].reshape(out.shape)
     _decode_netcdf(dataset.attrs, out, stored, rows.start)
+
+
+def pieces(file: h5py.File, stored: Stored, rows: range) -> Iterator[range]:
+    """Pieces end where chunks do, so that none is decompressed twice."""
+    dataset, _ = _codes_and_categories(file[stored.name])
+    chunk = dataset.chunks[-1 if stored.transposed else 0] if dataset.chunks else 1
+    row_bytes = stored.width * dataset.dtype.itemsize
+    length = max(1, min(max(1, PIECE_BYTES // row_bytes // chunk) * chunk, 2**30 // row_bytes))
+    for start in range(rows.start // length * length, rows.stop, length) if rows else ():
+        yield range(max(start, rows.start), min(start + length, rows.stop))
 
 
 def _decode_netcdf(attributes: Any, values: Rows, stored: Stored, first_row: int) -> None:

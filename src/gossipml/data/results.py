@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,8 @@ from gossipml.errors import InputError
 from gossipml.shard import refuse_unusable
 
 FORMAT_VERSION = 1
+PER_ROW = ("labels", "embedding", "probabilities", "row_numbers")
+HOLD_NO_MODEL = ("predict", "aggregate")
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Contents:
     datasets: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def write_to(self, file: h5py.File) -> None:
-        file.update(self.datasets)
+        file.update({name: storable(values) for name, values in self.datasets.items()})
         file.attrs.update(
             self.summary,
             format_version=FORMAT_VERSION,
@@ -42,7 +44,29 @@ class Contents:
         )
 
 
-def read_result(path: str, with_labels: bool = False) -> Contents:
+def storable(values: NDArray[Any]) -> NDArray[Any]:
+    """Text as UTF-8 of a fixed length, since parallel HDF5 writes no other."""
+    if values.dtype.kind != "U":
+        return values
+    encoded = np.char.encode(values) if values.size else values.astype(bytes)
+    return encoded.astype(h5py.string_dtype(length=max(1, encoded.itemsize)))
+
+
+def _loaded(values: NDArray[Any]) -> NDArray[Any]:
+    return np.char.decode(values) if values.dtype.kind == "S" and values.size else values
+
+
+def columns_of(steps: Sequence[Any]) -> dict[str, NDArray[Any]]:
+    """From a history of named tuples."""
+    return dict(zip(steps[0]._fields, map(np.array, zip(*steps, strict=True)), strict=True))
+
+
+def as_records(columns: dict[str, NDArray[Any]]) -> NDArray[Any]:
+    layout = [(name, values.dtype) for name, values in columns.items()]
+    return np.array(list(zip(*columns.values(), strict=True)), layout)
+
+
+def read_result(path: str, per_row: bool = False) -> Contents:
     with hdf5.reading(path) as file:
         if not {"format_version", "command", "settings", "summary"} <= set(file.attrs):
             raise InputError(f"{path} is not a result of gossipml")
@@ -51,14 +75,16 @@ def read_result(path: str, with_labels: bool = False) -> Contents:
                 f"{path} has format version {file.attrs['format_version']}, and this gossipml "
                 f"reads up to {FORMAT_VERSION}: upgrade it"
             )
-        datasets = {name: file[name][()] for name in file if with_labels or name != "labels"}
+        datasets = {
+            name: _loaded(file[name][()]) for name in file if per_row or name not in PER_ROW
+        }
         settings, summary = (json.loads(file.attrs[name]) for name in ("settings", "summary"))
         return Contents(file.attrs["command"], settings, summary, datasets)
 
 
-def read_model(path: str, with_labels: bool = False) -> Contents:
-    contents = read_result(path, with_labels)
-    if "centroids" not in contents.datasets:
+def read_model(path: str, per_row: bool = False) -> Contents:
+    contents = read_result(path, per_row)
+    if contents.command in HOLD_NO_MODEL:
         raise InputError(f"{path} is a result of `{contents.command}`, which holds no model")
     return contents
 
@@ -68,7 +94,10 @@ def read_centroids(path: str) -> Floats:
     if not os.path.isfile(path):
         raise InputError(f"init must be kmeans++, random or a file, and there is no file {path}")
     if h5py.is_hdf5(path):
-        return read_model(path).datasets["centroids"]
+        stored = read_model(path)
+        if stored.command != "kmeans":
+            raise InputError(f"{path} is a result of `{stored.command}`, which holds no codebook")
+        return stored.datasets["centroids"]
     try:
         return as_centroids(np.lib.format.open_memmap(path, "r"), path)
     except InputError:

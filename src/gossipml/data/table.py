@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.arrays import Integers, Rows
+from gossipml.arrays import Integers, Matrix, Rows
 from gossipml.data import hdf5
+from gossipml.data.sparse import read_rows
 from gossipml.errors import InputError
-from gossipml.shard import refuse_unusable
+from gossipml.shard import canonical, refuse_unusable
 
 RANK_FIELD = "{rank}"
-PIECE_BYTES = 2**23  # far below the 2 GiB that old HDF5 can read at once, and still in the cache
 
 
 def for_rank(name: str, rank: int) -> str:
@@ -37,7 +37,7 @@ class Table:
     parts: list[hdf5.Stored]
 
     @classmethod
-    def named(cls, name: str, ndim: int = 2) -> "Table":
+    def named(cls, name: str, ndim: int = 2, sparse: bool = False, labels: bool = False) -> "Table":
         pattern, dataset = _split_name(name)
         pattern = os.path.expanduser(pattern)
         paths = [pattern]
@@ -45,13 +45,21 @@ class Table:
             paths = sorted(glob.glob(pattern))
             if not paths:
                 raise InputError(f"{pattern}: no file matches")
-        parts = [hdf5.describe(path, dataset, ndim) for path in paths]
+        parts = [hdf5.describe(path, dataset, ndim, labels) for path in paths]
         for part in parts:
+            if part.sparse and not sparse:
+                raise InputError(f"{part} is a sparse matrix; only dense ones can be read here")
+            if part.sparse != parts[0].sparse:
+                raise InputError(f"{part} and {parts[0]} must both be sparse, or both dense")
             if part.width != parts[0].width:
                 raise InputError(
                     f"{part} has {part.width} columns, but {parts[0]} has {parts[0].width}"
                 )
         return cls(parts)
+
+    @classmethod
+    def of_labels(cls, name: str) -> "Table":
+        return cls.named(name, ndim=1, labels=True)
 
     def __str__(self) -> str:
         return str(self.parts[0]) + " and the files after it" * (len(self.parts) > 1)
@@ -70,6 +78,10 @@ class Table:
     @property
     def width(self) -> int:
         return self.parts[0].width
+
+    @property
+    def sparse(self) -> bool:
+        return self.parts[0].sparse
 
     @property
     def files(self) -> list[str]:
@@ -92,42 +104,59 @@ class Table:
 
     def read(self, rows: range, out: Rows, communicator: Any = None) -> Generator[None, None, None]:
         """Fill `out` with those rows, refusing unusable values. Yields after each piece."""
-        first = 0
-        for part in self.parts:
-            wanted = range(max(rows.start - first, 0), min(rows.stop - first, part.n_rows))
+        for part, first, wanted in self._overlaps(rows):
             if wanted or communicator:
                 with hdf5.reading(part.path, communicator) as file:
-                    for piece in _pieces(wanted, file[part.name], part):
+                    for piece in hdf5.pieces(file, part, wanted):
                         at = first + piece.start - rows.start
                         values = out[at : at + len(piece)]
                         hdf5.read_into(file, part, piece, values)
-                        refuse_unusable(values, str(part), piece.start)
+                        if values.dtype.kind == "f":
+                            refuse_unusable(values, str(part), piece.start)
                         yield
+
+    def _overlaps(self, rows: range) -> Iterator[tuple[hdf5.Stored, int, range]]:
+        """Each file, the number of its first row, and which of its own rows are among these."""
+        first = 0
+        for part in self.parts:
+            yield (
+                part,
+                first,
+                range(max(rows.start - first, 0), min(rows.stop - first, part.n_rows)),
+            )
             first += part.n_rows
 
-    def rows(self, rows: range) -> Rows:
+    def _sparse_rows(self, rows: range) -> Matrix:
+        from scipy.sparse import csr_array, vstack
+
+        dtype, blocks = np.result_type(*(part.dtype for part in self.parts)), []
+        for part, _, wanted in self._overlaps(rows):
+            if wanted:
+                with hdf5.reading(part.path) as file:
+                    blocks.append(canonical(read_rows(file[part.name], str(part), wanted, dtype)))
+                refuse_unusable(blocks[-1], str(part), wanted.start)
+        if len(blocks) > 1:
+            return canonical(vstack(blocks))
+        return blocks[0] if blocks else csr_array((0, self.width), dtype=dtype)
+
+    def rows(self, rows: range) -> Matrix:
+        if self.sparse:
+            return self._sparse_rows(rows)
         out = self.allocate(len(rows))
         for _ in self.read(rows, out):
             pass
         return out
 
-    def take(self, numbers: Integers) -> Rows:
+    def take(self, numbers: Integers) -> Matrix:
         """Those rows, in that order, from one pass over the table."""
+        if self.sparse:
+            return self._sparse_rows(range(self.n_rows))[numbers]
         out, order = self.allocate(len(numbers)), np.argsort(numbers)
         ascending = numbers[order]
-        length = max(1, PIECE_BYTES // 4 // self.width)
+        length = max(1, hdf5.PIECE_BYTES // 4 // self.width)
         for start in range(0, self.n_rows, length):
             rows = range(start, min(start + length, self.n_rows))
             wanted = slice(*np.searchsorted(ascending, [rows.start, rows.stop]))
             if len(order[wanted]):
                 out[order[wanted]] = self.rows(rows)[ascending[wanted] - start]
         return out
-
-
-def _pieces(rows: range, dataset: Any, stored: hdf5.Stored) -> Iterator[range]:
-    """Pieces end where chunks do, so that none is decompressed twice."""
-    chunk = dataset.chunks[-1 if stored.transposed else 0] if dataset.chunks else 1
-    row_bytes = stored.width * dataset.dtype.itemsize
-    length = max(1, min(max(1, PIECE_BYTES // row_bytes // chunk) * chunk, 2**30 // row_bytes))
-    for start in range(rows.start // length * length, rows.stop, length) if rows else ():
-        yield range(max(start, rows.start), min(start + length, rows.stop))

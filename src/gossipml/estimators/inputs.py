@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from gossipml.arrays import Integers, Labels
+from gossipml.arrays import Integers, Rows, is_sparse
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Network
@@ -14,7 +14,15 @@ from gossipml.network.simulator import Simulator
 from gossipml.network.world import mpi_world
 from gossipml.partition import deal
 from gossipml.runs.start import number_rows
-from gossipml.shard import NO_LABEL, Shard, block, refuse_negative, refuse_unusable, working_type
+from gossipml.shard import (
+    Shard,
+    block,
+    canonical,
+    lost_values,
+    refuse_negative,
+    refuse_unusable,
+    working_type,
+)
 
 
 def network_for(network: Any) -> Network:
@@ -38,17 +46,22 @@ def to_shard(
     reset: bool = True,
     min_rows: int = 1,
     threads: int = 1,
+    sparse: bool = False,
 ) -> Shard:
-    demands = {"ensure_all_finite": False, "ensure_min_samples": min_rows}
+    demands = {
+        "ensure_all_finite": False,
+        "ensure_min_samples": min_rows,
+        "accept_sparse": sparse and "csr",
+    }
     rows = (
         check_array(X, **demands)
         if estimator is None
         else validate_data(estimator, X, reset=reset, **demands)
     )
-    rows = np.require(rows, working_type(rows.dtype), ["C", "A", "E"])
+    rows = canonical(rows) if is_sparse(rows) else np.require(rows, working_type(rows.dtype), "CAE")
     refuse_unusable(rows, "X", threads=threads)
     if sample_weight is None:
-        return Shard(rows, range(len(rows)))
+        return Shard(rows, range(rows.shape[0]))
     if np.isscalar(sample_weight):
         sample_weight = np.full(len(rows), sample_weight)
     weights = check_array(
@@ -69,9 +82,15 @@ class GivenRows:
     """What was passed to `fit`: all the rows for a simulator, this rank's on MPI."""
 
     def __init__(
-        self, network: Network, estimator: Any, X: Any, y: Any, sample_weight: Any
+        self,
+        network: Network,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        sparse: bool = False,
     ) -> None:
-        self._convert = functools.partial(to_shard, estimator, X, sample_weight)
+        self._convert = functools.partial(to_shard, estimator, X, sample_weight, sparse=sparse)
         self._network, self._y = network, y
         self._whole: Shard | None = None
         self._dealt: list[Integers] = []
@@ -86,11 +105,13 @@ class GivenRows:
             return shard
         whole = self._whole = self._whole or self._convert(threads=node.threads)
         if network.partition == "contiguous":
-            rows = block(len(whole.rows), node.rank, node.n_nodes)
+            rows = block(len(whole.numbers), node.rank, node.n_nodes)
             part = slice(rows.start, rows.stop)
-            return Shard(whole.rows[part], rows, whole.weights_of(part))
+            return Shard(
+                whole.rows if node.n_nodes == 1 else whole.rows[part], rows, whole.weights_of(part)
+            )
         self._dealt = self._dealt or deal(
-            len(whole.rows),
+            len(whole.numbers),
             node.n_nodes,
             network.partition,
             labels=self._y,
@@ -102,13 +123,19 @@ class GivenRows:
             whole.rows[numbers], numbers, None if whole.weights is None else whole.weights[numbers]
         )
 
-    def in_row_order(self, parts: list[tuple[Labels, range | Integers]]) -> Labels:
-        """One label for each row passed, from the nodes' labels and their row numbers."""
-        if self._whole is None or len(parts[0][0]) == len(self._whole.rows):
+    def part_of(self, values: Rows, shard: Shard) -> Rows:
+        """Of one value for each row passed, those of a node's rows."""
+        return values if self._whole is None else values[_index(shard.numbers)]
+
+    def in_row_order(self, parts: list[tuple[Rows, range | Integers]]) -> Rows:
+        """An entry for each row passed, from the nodes' entries and their row numbers."""
+        if self._whole is None or len(parts[0][0]) == len(self._whole.numbers):
             return parts[0][0]
-        whole = np.full(len(self._whole.rows), NO_LABEL, np.int32)
-        for labels, numbers in parts:
-            whole[slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers] = (
-                labels
-            )
+        whole = lost_values(len(self._whole.numbers), parts[0][0])
+        for values, numbers in parts:
+            whole[_index(numbers)] = values
         return whole
+
+
+def _index(numbers: range | Integers) -> slice | Integers:
+    return slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers

@@ -1,14 +1,12 @@
 """K-means with scikit-learn's interface."""
 
-import copy
 import os
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     ClusterMixin,
     TransformerMixin,
@@ -19,20 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from gossipml.arrays import Floats, Labels, Rows
 from gossipml.data import results
+from gossipml.estimators.base import GossipEstimator
 from gossipml.estimators.inputs import GivenRows, network_for, to_shard
-from gossipml.network.cores import threads_per_rank
-from gossipml.network.node import Node
-from gossipml.network.world import in_mpi_job
+from gossipml.gossip.group import Gossip
 from gossipml.runs import kmeans
 from gossipml.runs.predict import label_rows
-from gossipml.runs.start import seed_from
-from gossipml.settings import KMeansSettings, gather
+from gossipml.settings import KMeansSettings
 from gossipml.shard import on_unit_sphere
 
 
 @dataclass(eq=False, repr=False)
 class GossipKMeans(
-    KMeansSettings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator
+    KMeansSettings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, GossipEstimator
 ):
     """K-means by sum-weight gossip. The parameters are those of `gossipml kmeans --help`.
 
@@ -43,45 +39,32 @@ class GossipKMeans(
     `n_iter_`, `history_`, `stop_reason_` and `summary_`.
     """
 
-    network: Any = field(default=None, kw_only=True)
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` serves only a simulator that partitions by label."""
-        network, seed = network_for(self.network), seed_from(self.random_state)
-        rows = GivenRows(network, self, X, y, sample_weight)
+        rows = GivenRows(network_for(self.network), self, X, y, sample_weight)
 
-        async def program(node: Node) -> kmeans.Fitted:
-            gossip, settings = await kmeans.join(
-                node, gather(KMeansSettings, self, random_state=seed)
-            )
+        async def program(gossip: Gossip, settings: KMeansSettings) -> kmeans.Fitted:
             return await kmeans.fit(gossip, await rows.shard_of(gossip), settings)
 
-        fitted = network.run(program, self.n_threads, seed)
+        fitted = self._run(KMeansSettings, program, kmeans.join)
         labels = rows.in_row_order([(each.clustering.labels, each.numbers) for each in fitted])
-        self._restore(fitted[0].contents, labels)
-        self._threads_of_rank = fitted[0].threads
-        if lost := self.summary_["lost_ranks"]:
-            warnings.warn(f"the rows of nodes {lost} were lost; their labels are -1", stacklevel=2)
+        fitted[0].contents.datasets["labels"] = labels
+        self._restore(fitted[0].contents)
+        self._warn_of_lost_rows("their labels are -1")
         if warning := fitted[0].clustering.warning():
             warnings.warn(warning, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _restore(self, contents: results.Contents, labels: Labels) -> None:
+    def _restore(self, contents: results.Contents) -> None:
+        super()._restore(contents)
         self.cluster_centers_ = contents.datasets["centroids"]
-        self.history_ = contents.datasets["history"]
-        self.labels_ = labels
-        self.summary_ = contents.summary
+        self.labels_ = contents.datasets["labels"]
         self.inertia_ = contents.summary["inertia"]
-        self.n_iter_ = contents.summary["n_iter"]
-        self.stop_reason_ = contents.summary["stop_reason"]
         self._n_features_out, self.n_features_in_ = self.cluster_centers_.shape
-        self._fitted_settings = contents.settings
 
     def _label(self, X: Any, sample_weight: Any = None) -> tuple[Labels, float]:
         check_is_fitted(self)
-        # Ranks may share cores, and a local call cannot ask them.
-        share = getattr(self, "_threads_of_rank", 1) if in_mpi_job() else threads_per_rank()
-        threads = self.n_threads or share
+        threads = self._local_threads()
         shard = to_shard(self, X, sample_weight, reset=False, min_rows=0, threads=threads)
         centroids = results.as_centroids(self.cluster_centers_, "cluster_centers_")
         return label_rows(shard, centroids, self.spherical, threads)
@@ -110,15 +93,5 @@ class GossipKMeans(
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a result file with `labels_`. This is local: call it on one rank."""
         check_is_fitted(self)
-        datasets = {
-            "centroids": self.cluster_centers_,
-            "history": self.history_,
-            "labels": self.labels_,
-        }
-        contents = results.Contents("kmeans", self._fitted_settings, self.summary_, datasets)
-        results.save(os.fspath(path), contents)
-
-    def __sklearn_clone__(self) -> Self:
-        # A communicator cannot be copied, so the clone shares it.
-        parameters = self.get_params(deep=False)
-        return type(self)(network=parameters.pop("network"), **copy.deepcopy(parameters))
+        self._contents.datasets |= {"centroids": self.cluster_centers_, "labels": self.labels_}
+        super().save(path)

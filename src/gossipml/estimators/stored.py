@@ -1,20 +1,32 @@
 """Result files as fitted estimators."""
 
 import os
+from typing import Any
 
 from gossipml.data.results import read_model
+from gossipml.estimators.classifier import GossipClassifier
 from gossipml.estimators.kmeans import GossipKMeans
 
+ESTIMATORS: dict[str, Any] = {"kmeans": GossipKMeans, "learn": GossipClassifier}
 
-def load(path: str | os.PathLike[str]) -> GossipKMeans:
-    """The fitted estimator in a result file. It predicts without MPI."""
-    contents = read_model(os.fspath(path), with_labels=True)
-    settings = dict(contents.settings)
+
+def load(path: str | os.PathLike[str], model: Any = None) -> Any:
+    """The fitted estimator in a result file. It predicts without MPI.
+
+    A file holds no code, so one trained with a `model` of your own needs that object again.
+    """
+    contents = read_model(os.fspath(path), per_row=True)
+    settings = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in contents.settings.items()
+    }
     del settings["n_threads"]  # that was another machine's
-    if settings["init"] == "given":
+    if settings.get("init") == "given":
         settings["init"] = contents.datasets["centroids"].copy()
+    if settings.get("model") == "given":
+        settings["model"] = model
     if settings["topology"] == "given":  # the links are not stored
         del settings["topology"]
-    model = GossipKMeans(**settings)
-    model._restore(contents, contents.datasets["labels"])
-    return model
+    estimator = ESTIMATORS[contents.command](**settings)
+    estimator._restore(contents)
+    return estimator

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gossipml.arrays import Floats
 from gossipml.gossip.schedule import IndexedRound, schedule_for, uniform_rounds
 from gossipml.network.node import Node, pack_json, unpack_json
 from gossipml.settings import GossipSettings
 
+Mass = NDArray[Any]  # float64, or an even number of float32
 Merge = Callable[[Floats, Floats], Floats]
 Partners = tuple[Sequence[int], Sequence[int]]  # in one round: whom to push to, whom to hear from
 
@@ -76,32 +78,32 @@ class Gossip:
         return lambda: members[(place + 1 + int(uniform() * (size - 1))) % size]
 
     async def _mix(
-        self, mass: Floats, rounds: Iterable[Partners], momentum: float = 0, resend: bool = True
-    ) -> Floats:
-        """Sum-weight gossip: keep a share, push a share, add what arrives."""
+        self, mass: Mass, rounds: Iterable[Partners], momentum: float = 0, resend: bool = True
+    ) -> Mass:
+        """Sum-weight gossip: keep a share, push a share, add what arrives. It uses up `mass`."""
         node, tag = self.node, self.next_tag()
-        previous, own = mass, False
+        previous, own = mass, not momentum
         for targets, sources in rounds:
             # A sum made in the last round is nobody else's yet, so it can be divided in place.
             share = np.multiply(mass, 1 / (len(targets) + 1), out=mass if own else None)
             for target in targets:
-                node.push(target, tag, share, resend)
+                node.push(target, tag, share.view(float), resend)
             if not momentum:
                 previous = mass = share  # holds no second array while waiting
             mixed = share
             for source in sources:
                 arrived = await node.receive(source, tag)
                 if len(arrived):
-                    mixed = mixed + arrived
+                    mixed = mixed + arrived.view(share.dtype)
             if momentum:
                 mass, previous = mixed + momentum * (mixed - previous), mass
             else:
                 mass, own = mixed, mixed is not share
         return mass
 
-    async def push_sum(self, mass: Floats, rounds: range) -> Floats:
+    async def push_sum(self, mass: Mass, rounds: range, momentum: float = 0) -> Mass:
         """Those rounds of the schedule. The nodes' total mass stays the same."""
-        return await self._mix(mass, self._scheduled(rounds))
+        return await self._mix(mass, self._scheduled(rounds), momentum)
 
     async def push_sum_as_printed(self, mass: Floats) -> Floats:
         """Algorithms 2 and 3 of the K-means paper, in lock-step. What the network loses is gone."""
@@ -120,7 +122,7 @@ class Gossip:
 
     async def total(self, values: Floats) -> Floats:
         """The sum over all nodes, the same on each to the last bit."""
-        if self.settings.pushes or self.settings.protocol in ("async", "paper"):
+        if self.settings.pushes or self.settings.protocol not in ("paced", "allreduce"):
             return await self.exact_total(values)
         return await self.agree(await self.estimate_total(values))
 
@@ -173,6 +175,12 @@ class Gossip:
         if not self.is_first:
             self.node.push(self.members[tree.parents[self.place]], tag, values)
         return await self.announce(values if self.is_first else None)
+
+    async def collect_json(self, value: Any, merge: Callable[[Any, Any], Any]) -> Any:
+        def merge_packed(left: Floats, right: Floats) -> Floats:
+            return pack_json(merge(unpack_json(left), unpack_json(right)))
+
+        return unpack_json(await self.collect(pack_json(value), merge_packed))
 
     async def exact_total(self, values: Floats) -> Floats:
         return (await self.collect(values, np.add)).reshape(values.shape)

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from gossipml.arrays import Rows
+from gossipml.arrays import Matrix
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def segments(rows: Rows, n_centroids: int = 1) -> list[slice]:
+def segments(rows: Matrix, n_centroids: int = 1) -> list[slice]:
     """Pieces of work for the threads.
 
     They depend on the shapes alone, so sums are added in one order at any thread count.

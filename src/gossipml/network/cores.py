@@ -1,13 +1,17 @@
 """How many threads a rank may use."""
 
 import contextlib
+import functools
 import math
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+OUR_CHOICE = "GOSSIPML_SET_BLAS_THREADS"  # tells ranks that those were not set by the user
 
 
 def allowed_cores() -> set[int]:
@@ -33,10 +37,25 @@ def _container_quota() -> float:
     return math.inf
 
 
-def limit_blas(threads: int) -> contextlib.AbstractContextManager[object]:
-    """Keep BLAS from starting a thread per core in every rank, unless the user chose a number."""
-    if any(name in os.environ for name in BLAS_VARIABLES):
-        return contextlib.nullcontext()
-    from threadpoolctl import threadpool_limits
+def _user_chose_blas_threads() -> bool:
+    return OUR_CHOICE not in os.environ and any(name in os.environ for name in BLAS_VARIABLES)
 
-    return threadpool_limits(threads, "blas")
+
+def start_blas_small() -> None:
+    """Before numpy loads, or each rank starts a thread per core. `limit_blas` raises the number."""
+    if not _user_chose_blas_threads():
+        os.environ.update(dict.fromkeys((*BLAS_VARIABLES[1:], OUR_CHOICE), "1"))
+
+
+def limit_blas(threads: int) -> contextlib.AbstractContextManager[object]:
+    """Give BLAS the rank's share of the cores, unless the user chose a number."""
+    if _user_chose_blas_threads():
+        return contextlib.nullcontext()
+    return _blas_libraries("scipy.linalg" in sys.modules).limit(limits=threads)
+
+
+@functools.cache  # finding them takes milliseconds; scipy brings one more
+def _blas_libraries(with_scipy: bool) -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

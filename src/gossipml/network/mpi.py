@@ -145,7 +145,7 @@ class MpiNode(Node):
     async def _allreduce(self, values: Floats) -> Floats:
         # The blocking call is MPI's fastest, but deaf to an alarm, so all must have come first.
         self._wait(self.communicator.Ibarrier().Test)
-        total = np.empty(values.size)
+        total = np.empty(values.size, values.dtype)
         self.communicator.Allreduce(values, total)
         return total
 

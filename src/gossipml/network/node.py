@@ -74,7 +74,7 @@ class Node(ABC):
         """End the part of the run that counts. A simulator reports its time and stops its faults."""
         return {}
 
-    async def allreduce(self, values: Floats) -> Floats:
+    async def allreduce(self, values: NDArray[Any]) -> NDArray[Any]:
         """The centralized sum that gossip is measured against. It counts as one message."""
         self._count(values)
         return await self._allreduce(values)

@@ -18,7 +18,7 @@ import numpy as np
 
 from gossipml.arrays import Floats
 from gossipml.errors import InputError
-from gossipml.network.cores import threads_per_rank
+from gossipml.network.cores import limit_blas, threads_per_rank
 from gossipml.network.links import Links
 from gossipml.network.node import N_TAGS, Node, Program, Result
 from gossipml.settings import PartitionSettings, SimulatorSettings, check
@@ -48,7 +48,8 @@ class Simulator(SimulatorSettings, PartitionSettings):
         thresholds = gc.get_threshold()
         gc.set_threshold(thresholds[0] and max(thresholds[0], 100 * self.n_nodes), *thresholds[1:])
         try:
-            return Simulation(self, threads or threads_per_rank(), seed).run(program)
+            with limit_blas(threads := threads or threads_per_rank()):
+                return Simulation(self, threads, seed).run(program)
         finally:
             gc.set_threshold(*thresholds)
 

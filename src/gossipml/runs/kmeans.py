@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gossipml.algorithms import measures
 from gossipml.algorithms.kmeans import SEEDING_METHODS, Clustering, kmeans, refuse_shapes
@@ -29,7 +28,6 @@ class Fitted:
     clustering: Clustering
     numbers: range | Integers  # of the rows that the labels are for
     contents: results.Contents
-    threads: int
 
 
 async def join(node: Node, settings: KMeansSettings) -> tuple[Gossip, KMeansSettings]:
@@ -67,27 +65,19 @@ async def fit(
         "inertia": found.inertia,
         "rec": found.rec,
     }
-    columns = dict(
-        zip(Iteration._fields, map(np.array, zip(*found.history, strict=True)), strict=True)
-    )
+    columns = results.columns_of(found.history)
     sent = np.column_stack([columns["messages"], columns["bytes"]]) - meter.sent_before
     columns["messages"], columns["bytes"] = (await gossip.exact_total(sent) / gossip.size).T
     if settings.measure:
         constrained = unit_length if settings.spherical else np.asarray
         columns |= await measures.replay(gossip, shard, found.steps, constrained)
         found.steps.clear()
-    datasets = {"centroids": found.centroids, "history": _as_records(columns)}
+    datasets = {"centroids": found.centroids, "history": results.as_records(columns)}
     return Fitted(
         found,
         shard.numbers,
         results.Contents("kmeans", record(settings), summary, datasets),
-        gossip.node.threads,
     )
-
-
-def _as_records(columns: dict[str, NDArray[Any]]) -> NDArray[Any]:
-    layout = [(name, values.dtype) for name, values in columns.items()]
-    return np.array(list(zip(*columns.values(), strict=True)), layout)
 
 
 async def fit_files(
@@ -106,9 +96,8 @@ async def fit_files(
     shard = await reading.read_shard(gossip, found)
     read_seconds = time.perf_counter() - started
     fitted = await fit(gossip, shard, settings, report, owns_rows=True)
-    name = os.fsencode(sources.data).decode(errors="replace")  # HDF5 takes only valid text
-    fitted.contents.summary |= {"read_seconds": read_seconds, "data": name}
-    await writing.write_result(
-        gossip, output, fitted.contents, fitted.clustering.labels, shard.numbers, found
-    )
+    fitted.contents.summary |= {"read_seconds": read_seconds, "data": sources.name}
+    labels = {"labels": fitted.clustering.labels}
+    own = writing.PerRow(labels, shard.numbers, found.n_rows, sources.private)
+    await writing.write_result(gossip, output, fitted.contents, own)
     return fitted

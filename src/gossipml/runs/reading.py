@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.arrays import Integers, Rows
+from gossipml.arrays import Integers, Matrix, Rows
 from gossipml.data.table import RANK_FIELD, Table, for_rank
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
@@ -25,6 +25,11 @@ class Sources:
     weights: str | None = None
     labels: str | None = None
     dealing: PartitionSettings = field(default_factory=PartitionSettings)
+    sparse: bool = False  # whether the command takes sparse rows
+
+    @property
+    def name(self) -> str:
+        return os.fsencode(self.data).decode(errors="replace")  # HDF5 takes only valid text
 
     @property
     def private(self) -> bool:
@@ -60,16 +65,14 @@ class Input:
 async def find_input(gossip: Gossip, sources: Sources) -> Input:
     if sources.private and sources.scattered:
         raise InputError("private {rank} files are already partitioned; drop --partition")
-    data = await _find_table(gossip, sources, sources.data, ndim=2)
-    weights, labels = [
-        await _find_table(gossip, sources, name, ndim=1) if name else None
-        for name in (sources.weights, sources.labels)
-    ]
-    for table, noun in (weights, "weights"), (labels, "labels"):
-        if table and table.n_rows != data.n_rows:
-            raise InputError(
-                f"{table} has {table.n_rows} {noun} for the {data.n_rows} rows of {data}"
-            )
+    data = await _find_table(gossip, sources, sources.data, sparse=sources.sparse)
+    weights = labels = None
+    if sources.weights:
+        weights = await _find_table(gossip, sources, sources.weights, ndim=1)
+        refuse_other_length(weights, "weights", data)
+    if sources.labels:
+        labels = await _find_table(gossip, sources, sources.labels, ndim=1, labels=True)
+        refuse_other_length(labels, "labels", data)
     rows = numbers = range(data.n_rows)
     n_rows = data.n_rows
     if sources.private:
@@ -80,21 +83,28 @@ async def find_input(gossip: Gossip, sources: Sources) -> Input:
     return Input(sources, data, weights, labels, rows, numbers, n_rows)
 
 
-async def _find_table(gossip: Gossip, sources: Sources, name: str, ndim: int) -> Table:
+def refuse_other_length(table: Table, noun: str, data: Table) -> None:
+    if table.n_rows != data.n_rows:
+        raise InputError(f"{table} has {table.n_rows} {noun} for the {data.n_rows} rows of {data}")
+
+
+async def _find_table(gossip: Gossip, sources: Sources, name: str, **form: Any) -> Table:
     if (RANK_FIELD in name) != sources.private:
         raise InputError(
             f"{name} and {sources.data} must both have {RANK_FIELD} in them, or neither"
         )
     if sources.private:
-        return Table.named(for_rank(name, gossip.node.rank), ndim)
+        return Table.named(for_rank(name, gossip.node.rank), **form)
     # One rank looks and tells the rest: N ranks opening each of N files would swamp a file system.
-    return Table.from_plain(await gossip.announce_json(lambda: Table.named(name, ndim).to_plain()))
+    return Table.from_plain(
+        await gossip.announce_json(lambda: Table.named(name, **form).to_plain())
+    )
 
 
 def _refuse_unread_shard(gossip: Gossip, name: str) -> None:
     if gossip.place == gossip.size - 1:
         try:
-            unread = Table.named(for_rank(name, gossip.node.n_nodes)).parts[0]
+            unread = Table.named(for_rank(name, gossip.node.n_nodes), sparse=True).parts[0]
         except InputError:
             return
         raise InputError(
@@ -108,21 +118,26 @@ async def read_shard(gossip: Gossip, found: Input) -> Shard:
     weights = None
     if found.weights:
         weights = (await read_column(gossip, found, found.weights)).astype(float)
-        refuse_negative(
-            weights, str(found.weights), numbers if found.sources.scattered else found.rows
-        )
+        refuse_negative(weights, str(found.weights), rows_in_file(gossip, found))
     shard = Shard(await _read(gossip, found, found.data), numbers, weights)
     await gossip.barrier()  # so that bad input anywhere stops all before the long work
     return shard
+
+
+def rows_in_file(gossip: Gossip, found: Input) -> range | Integers:
+    """The numbers by which a message should name this rank's rows."""
+    return _dealt(gossip, found)[gossip.place] if found.sources.scattered else found.rows
 
 
 async def read_column(gossip: Gossip, found: Input, table: Table) -> Rows:
     return (await _read(gossip, found, table)).reshape(-1)
 
 
-async def _read(gossip: Gossip, found: Input, table: Table) -> Rows:
+async def _read(gossip: Gossip, found: Input, table: Table) -> Matrix:
     if found.sources.scattered:
         return _read_dealt(gossip, found, table)
+    if table.sparse:
+        return table.rows(found.rows)
     rows = table.allocate(len(found.rows))
     communicator = None
     if not found.sources.private and table.suits_mpio:
@@ -151,9 +166,11 @@ def _read_dealt(gossip: Gossip, found: Input, table: Table) -> Rows:
         ranks, dealt = gossip.node.housemates, _dealt(gossip, found)
         numbers = [dealt[gossip.members.index(rank)] for rank in ranks]
         ends = np.cumsum([len(each) for each in numbers])
-        return dict(
-            zip(ranks, np.split(table.take(np.concatenate(numbers)), ends[:-1]), strict=True)
-        )
+        taken = table.take(np.concatenate(numbers))
+        return {
+            rank: taken[end - len(each) : end]
+            for rank, each, end in zip(ranks, numbers, ends, strict=True)
+        }
 
     return gossip.node.once(f"rows of {table}", compute)[gossip.node.rank]
 

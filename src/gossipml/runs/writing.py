@@ -2,19 +2,30 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 import h5py
 import numpy as np
 
-from gossipml.arrays import Integers, Labels
+from gossipml.arrays import Integers, Rows
 from gossipml.data import hdf5, results
 from gossipml.data.table import RANK_FIELD, for_rank
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import pack, unpack
-from gossipml.runs.reading import Input, ready_for_mpio
-from gossipml.shard import NO_LABEL
+from gossipml.runs.reading import ready_for_mpio
+from gossipml.shard import lost_values
 
-LABELS_PER_WRITE = 2**26
+BYTES_PER_WRITE = 2**28
+
+
+@dataclass(frozen=True)
+class PerRow:
+    """A rank's part of the data sets that have an entry for each row."""
+
+    datasets: dict[str, Rows]
+    numbers: range | Integers
+    n_rows: int  # of all the data
+    private: bool
 
 
 def check_output(gossip: Gossip, name: str, inputs: list[str]) -> None:
@@ -26,91 +37,98 @@ def check_output(gossip: Gossip, name: str, inputs: list[str]) -> None:
 
 
 async def write_result(
-    gossip: Gossip,
-    name: str,
-    contents: results.Contents,
-    labels: Labels,
-    numbers: range | Integers,
-    found: Input,
+    gossip: Gossip, name: str, contents: results.Contents, own: PerRow | None = None
 ) -> None:
-    """Write `contents`, and all ranks' labels in row order; or with {rank}, a file for each."""
+    """Write `contents`, and all ranks' entries in row order; or with {rank}, a file for each."""
     await gossip.barrier()
-    if RANK_FIELD in name:
-        contents.datasets["labels"] = labels
-        if not isinstance(numbers, range):
-            contents.datasets["row_numbers"] = numbers
-        results.save(for_rank(name, gossip.node.rank), contents)
+    if RANK_FIELD in name or own is None:
+        if own:
+            contents.datasets |= own.datasets
+            if not isinstance(own.numbers, range):
+                contents.datasets["row_numbers"] = own.numbers
+        if gossip.is_first or RANK_FIELD in name:
+            results.save(for_rank(name, gossip.node.rank), contents)
         return
+    own = PerRow(
+        {key: results.storable(values) for key, values in own.datasets.items()},
+        own.numbers,
+        own.n_rows,
+        own.private,
+    )
     # Private shards may lie on disks that only their own rank sees.
-    in_blocks = not (found.sources.private or found.sources.scattered)
+    in_blocks = isinstance(own.numbers, range) and not own.private
     parallel = hdf5.is_parallel() and gossip.node.communicator is not None and in_blocks
     with results.replacing(name) if gossip.is_first else contextlib.nullcontext("") as draft:
         if gossip.is_first:
             with results.creating(draft) as file:
                 contents.write_to(file)
-                create_labels(file, found.n_rows)
-                if not parallel:
-                    await _write_in_turn(file, _call_in_turn(gossip, labels, numbers), found)
+                for key, values in own.datasets.items():
+                    dataset = create_per_row(file, key, own.n_rows, values)
+                    if not parallel:
+                        await _write_in_turn(dataset, _call_in_turn(gossip, values, own), own)
         elif not parallel:
-            await _answer_call(gossip, labels, numbers)
+            for values in own.datasets.values():
+                await _answer_call(gossip, values, own)
         if parallel:
             draft = await gossip.announce_json(lambda: draft)
             communicator = await ready_for_mpio(gossip, draft)
             with h5py.File(draft, "r+", driver="mpio", comm=communicator) as shared:
-                write_labels(shared, labels, found.numbers.start)
+                for key, values in own.datasets.items():
+                    write_rows(shared[key], values, _places(own)[0])
             await gossip.barrier()
 
 
-def create_labels(file: h5py.File, n_rows: int) -> None:
+def create_per_row(file: h5py.File, name: str, n_rows: int, like: Rows) -> h5py.Dataset:
     # Allocated now, so that ranks can then write their parts independently.
     early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    file.create_dataset("labels", (n_rows,), np.int32, dcpl=early)
+    return file.create_dataset(name, (n_rows, *like.shape[1:]), like.dtype, dcpl=early)
 
 
-def write_labels(file: h5py.File, labels: Labels, first_row: int) -> None:
-    for start in range(0, len(labels), LABELS_PER_WRITE):
-        piece = labels[start : start + LABELS_PER_WRITE]
-        file["labels"][first_row + start : first_row + start + len(piece)] = piece
+def write_rows(dataset: h5py.Dataset, values: Rows, first_row: int) -> None:
+    length = max(1, BYTES_PER_WRITE // max(values[:1].nbytes, 1))
+    for start in range(0, len(values), length):
+        piece = values[start : start + length]
+        dataset[first_row + start : first_row + start + len(piece)] = piece
 
 
 async def _write_in_turn(
-    file: h5py.File, parts: AsyncIterator[tuple[Labels, Integers]], found: Input
+    dataset: h5py.Dataset, parts: AsyncIterator[tuple[Rows, Integers]], own: PerRow
 ) -> None:
-    if found.sources.scattered:
-        whole = np.empty(found.n_rows, np.int32)
-        async for labels, numbers in parts:
-            whole[numbers] = labels
-        write_labels(file, whole, 0)
+    if not isinstance(own.numbers, range):
+        whole = np.empty(dataset.shape, dataset.dtype)
+        async for values, numbers in parts:
+            whole[numbers] = values
+        write_rows(dataset, whole, 0)
         return
     end = 0
-    async for labels, (start,) in parts:
-        write_labels(file, np.full(start - end, NO_LABEL, np.int32), end)  # a dead rank's rows
-        write_labels(file, labels, start)
-        end = start + len(labels)
-    write_labels(file, np.full(found.n_rows - end, NO_LABEL, np.int32), end)
+    async for values, (start,) in parts:
+        write_rows(dataset, lost_values(start - end, values), end)  # a dead rank's rows
+        write_rows(dataset, values, start)
+        end = start + len(values)
+    write_rows(dataset, lost_values(own.n_rows - end, values), end)
 
 
-def _places(numbers: range | Integers) -> Integers:
-    return np.array([numbers.start]) if isinstance(numbers, range) else numbers
+def _places(own: PerRow) -> Integers:
+    return np.array([own.numbers.start]) if isinstance(own.numbers, range) else own.numbers
 
 
 async def _call_in_turn(
-    gossip: Gossip, labels: Labels, numbers: range | Integers
-) -> AsyncIterator[tuple[Labels, Integers]]:
-    """The writer calls for one rank's labels at a time, so that they do not all arrive at once."""
+    gossip: Gossip, values: Rows, own: PerRow
+) -> AsyncIterator[tuple[Rows, Integers]]:
+    """The writer calls for one rank's rows at a time, so that they do not all arrive at once."""
     node, tag = gossip.node, gossip.next_tag()
-    yield labels, _places(numbers)
+    yield values, _places(own)
     for rank in gossip.members[1:]:
         node.push(rank, tag, np.empty(0))
         yield (
-            unpack(await node.receive(rank, tag), np.int32),
+            unpack(await node.receive(rank, tag), values.dtype).reshape(-1, *values.shape[1:]),
             unpack(await node.receive(rank, tag), np.int64),
         )
 
 
-async def _answer_call(gossip: Gossip, labels: Labels, numbers: range | Integers) -> None:
+async def _answer_call(gossip: Gossip, values: Rows, own: PerRow) -> None:
     tag, writer = gossip.next_tag(), gossip.members[0]
     await gossip.node.receive(writer, tag)
-    gossip.node.push(writer, tag, pack(labels))
-    gossip.node.push(writer, tag, pack(_places(numbers)))
+    gossip.node.push(writer, tag, pack(values))
+    gossip.node.push(writer, tag, pack(_places(own)))

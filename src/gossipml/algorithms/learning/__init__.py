@@ -1,0 +1,1 @@
+"""Gossip learning: models travel, rows stay."""

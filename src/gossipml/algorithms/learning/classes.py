@@ -1,0 +1,85 @@
+"""From the labels that users have to class numbers, the same on every node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gossipml.arrays import Integers, Labels, Rows
+from gossipml.errors import InputError
+from gossipml.gossip.group import Gossip
+from gossipml.partition import MAX_CLASSES
+
+UNKNOWN = -1
+
+
+def as_labels(values: Rows, name: str, numbers: Sequence[int] | Integers) -> Rows:
+    """Whole numbers or text, with none missing. `numbers` name the rows in a message."""
+    if values.dtype.kind in "OT":
+        entries = values.tolist()
+        missing = np.array(
+            [not isinstance(x, str | bytes | int) and not _is_number(x) for x in entries], bool
+        )
+        _refuse_missing(missing, name, numbers)
+        if len({isinstance(x, str | bytes) for x in entries}) > 1:
+            raise InputError(f"{name} mixes text and numbers")
+        values = np.array(entries)
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, errors="replace")
+    if values.dtype.kind not in "biufU":
+        raise InputError(f"{name} holds {values.dtype}; labels must be whole numbers or text")
+    if values.dtype.kind == "U":
+        _refuse_missing(np.char.strip(values) == "", name, numbers)
+    if values.dtype.kind == "f":
+        _refuse_missing(~np.isfinite(values), name, numbers)
+        for row in np.flatnonzero(values % 1)[:1]:
+            raise InputError(
+                f"Unknown label type: {name} is continuous ({values[row]:g} at row {numbers[row]}), "
+                "but labels must be whole numbers or text"
+            )
+    return values
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float | np.number | np.bool_) and not np.isnan(value)
+
+
+def _refuse_missing(missing: Rows, name: str, numbers: Sequence[int] | Integers) -> None:
+    for row in np.flatnonzero(missing)[:1]:
+        raise InputError(
+            f"{name} has a missing label (NaN, infinity, None or empty) at row {numbers[row]} "
+            "(counting from 0)"
+        )
+
+
+def _refuse_too_many(classes: Any) -> None:
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"the labels have over {MAX_CLASSES:,} distinct values, which is the limit"
+        )
+
+
+async def all_classes(gossip: Gossip, labels: Rows) -> Rows:
+    """Every label that any node has, sorted."""
+
+    def union(left: Any, right: Any) -> Any:
+        kinds = [kind for kind in (left[0], right[0]) if kind]
+        if len({np.dtype(kind).kind == "U" for kind in kinds}) > 1:
+            raise InputError("the labels are text on some ranks and numbers on others")
+        _refuse_too_many(classes := sorted({*left[1], *right[1]}))
+        return kinds and np.result_type(*kinds).str, classes
+
+    _refuse_too_many(own := np.unique(labels))
+    kind, classes = await gossip.collect_json((len(own) and own.dtype.str, own.tolist()), union)
+    if len(classes) < 2:
+        raise InputError(
+            f"the labels have only one class, {classes[0]!r}; learning needs two or more"
+        )
+    return np.array(classes, kind)
+
+
+def class_numbers(labels: Rows, classes: Rows) -> Labels:
+    if (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
+        return np.full(len(labels), UNKNOWN, np.int32)
+    places = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+    return np.where(classes[places] == labels, places, UNKNOWN).astype(np.int32)

@@ -1,0 +1,184 @@
+"""A node's SGD on its own rows, one round at a time."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gossipml.algorithms.learning.models import Model, Network
+from gossipml.algorithms.learning.plan import Plan
+from gossipml.arrays import Integers, Labels, Rows, Singles
+from gossipml.errors import InputError
+from gossipml.kernels import kernel
+
+LONGEST_GRADIENT = (
+    2  # of the network, per row: correlated columns or an outlier cannot throw it off
+)
+
+
+def visits(n_rows: int, n_parts: int, rng: np.random.Generator | None) -> Iterator[Integers]:
+    """The rows of each round. A node with more rows takes more steps, so all rows weigh alike."""
+    order = np.arange(n_rows)
+    while True:
+        if rng and n_rows > 1:
+            rng.shuffle(order)
+        for part in range(n_parts):
+            yield order[n_rows * part // n_parts : n_rows * (part + 1) // n_parts]
+
+
+def aligned_zeros(size: int) -> Singles:
+    """On a cache line, where vectors load fastest."""
+    memory = np.zeros(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size]
+
+
+class Learner(ABC):
+    """Its parameters are float32 of an even size, and may be in a layout of its own."""
+
+    size: int
+    start_loss = math.inf  # per row; far more than this is divergence
+
+    def __init__(self, plan: Plan, rounds: Iterator[Integers], step_size: Any, work: float) -> None:
+        self.step_size, self._rounds, self._span = step_size, rounds, plan.rows_per_round
+        self._work_per_row = work
+        self.loss, self.n_steps = 0.0, 0  # since the last note of the curve
+        self.n_rounds = 0
+
+    def rate(self, number: int) -> float:
+        """The mean step per row in that round."""
+        return self.step_size.at((number + 0.5) * self._span)
+
+    def train(self, parameters: Singles, number: int, correction: Singles | None = None) -> float:
+        """That round's steps, in place, with the correction spread over them. Gives their work."""
+        rows = next(self._rounds)
+        self.n_rounds += 1
+        if len(rows):
+            self.loss += self._descend(
+                parameters, rows, number * self._span, self._span, correction
+            )
+            self.n_steps += len(rows)
+        elif correction is not None:
+            parameters -= self.rate(number) * correction
+        return len(rows) * self._work_per_row
+
+    @abstractmethod
+    def _descend(
+        self,
+        parameters: Singles,
+        rows: Integers,
+        time: float,
+        span: float,
+        correction: Singles | None,
+    ) -> float: ...
+
+    @abstractmethod
+    def start(self) -> Singles: ...
+
+    @abstractmethod
+    def exported(self, parameters: Singles) -> Singles:
+        """A copy in the model's layout."""
+
+
+class LinearLearner(Learner):
+    def __init__(
+        self,
+        plan: Plan,
+        rounds: Iterator[Integers],
+        scaled: Any,
+        classes: Labels,
+        name: str,
+        n_scores: int,
+    ) -> None:
+        # The perceptron is averaged instead: with a falling step its weights only shrink.
+        duration = math.inf if name == "perceptron" else plan.epochs * plan.rows_per_node
+        step_size = kernel().StepSize(plan.learning_rate, duration, plan.alpha)
+        sparse = hasattr(scaled, "nnz")
+        values_per_row = scaled.nnz / max(len(classes), 1) if sparse else scaled.width
+        super().__init__(plan, rounds, step_size, 2 * values_per_row * n_scores)
+        layout = kernel().SparseDescent if sparse else kernel().DenseDescent
+        loss = getattr(kernel(), name.upper())
+        self._kernel = layout(scaled, classes, n_scores, loss, plan.alpha, step_size)
+        self.size = self._kernel.size
+        if name == "logistic":
+            self.start_loss = math.log(max(2, n_scores))
+
+    def _descend(
+        self,
+        parameters: Singles,
+        rows: Integers,
+        time: float,
+        span: float,
+        correction: Singles | None,
+    ) -> float:
+        return self._kernel.descend(parameters, rows, time, span, correction)
+
+    def start(self) -> Singles:
+        return aligned_zeros(self.size)
+
+    def exported(self, parameters: Singles) -> Singles:
+        return self._kernel.by_feature(parameters)
+
+
+class BatchLearner(Learner):
+    """For the network and the user's models."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        rounds: Iterator[Integers],
+        scaled: Any,
+        classes: Labels,
+        model: Model,
+        initial: Rows,
+    ) -> None:
+        step_size = kernel().StepSize(
+            plan.learning_rate / plan.batch_size, plan.epochs * plan.rows_per_node
+        )
+        super().__init__(plan, rounds, step_size, 2 * len(initial))
+        self._plan, self._scaled, self._classes, self._model = plan, scaled, classes, model
+        self._longest = LONGEST_GRADIENT if isinstance(model, Network) else math.inf
+        self._initial, self.size = initial, len(initial) + len(initial) % 2
+
+    def _gradient(self, parameters: Singles, rows: Integers) -> tuple[float, Singles]:
+        own = parameters[: len(self._initial)]
+        loss, gradient = self._model.gradient(own, self._scaled[rows], self._classes[rows])
+        if np.shape(gradient) != own.shape:
+            raise InputError(
+                f"the model's gradient has shape {np.shape(gradient)}, and its parameters {own.shape}"
+            )
+        return float(loss), np.ascontiguousarray(gradient, np.float32)
+
+    def _descend(
+        self,
+        parameters: Singles,
+        rows: Integers,
+        time: float,
+        span: float,
+        correction: Singles | None,
+    ) -> float:
+        total, n_batches = 0.0, max(1, round(len(rows) / self._plan.batch_size))
+        with np.errstate(all="ignore"):  # divergence is found in the totals
+            for number in range(n_batches):
+                batch = rows[
+                    len(rows) * number // n_batches : len(rows) * (number + 1) // n_batches
+                ]
+                loss, gradient = self._gradient(parameters, batch)
+                rate = self.step_size.at(time + span * number / n_batches)
+                decay, share = self._plan.alpha * len(batch), len(batch) / len(rows)
+                kernel().take_step(
+                    parameters, gradient, rate, decay, correction, share, self._longest * len(batch)
+                )
+                total += loss
+        return total
+
+    def start(self) -> Singles:
+        parameters = aligned_zeros(self.size)
+        parameters[: len(self._initial)] = self._initial
+        if sample := min(len(self._classes), 64):
+            self.start_loss = abs(self._gradient(parameters, np.arange(sample))[0]) / sample
+        return parameters
+
+    def exported(self, parameters: Singles) -> Singles:
+        return parameters[: len(self._initial)].copy()

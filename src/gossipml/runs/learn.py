@@ -1,0 +1,121 @@
+"""The learning job, on rows in memory or from file to file."""
+
+import dataclasses
+import time
+from typing import Any
+
+import numpy as np
+
+from gossipml.algorithms.learning.classes import as_labels
+from gossipml.algorithms.learning.classifier import Classifier
+from gossipml.algorithms.learning.curve import Report
+from gossipml.algorithms.learning.models import model_for
+from gossipml.algorithms.learning.scaling import Scaling
+from gossipml.algorithms.learning.train import Examples, train
+from gossipml.data import results
+from gossipml.data.table import RANK_FIELD, Table
+from gossipml.errors import InputError
+from gossipml.gossip.group import Gossip
+from gossipml.network.node import Node
+from gossipml.runs import reading, start, writing
+from gossipml.settings import LearnSettings, record
+
+
+async def fit(
+    gossip: Gossip,
+    examples: Examples,
+    settings: LearnSettings,
+    test: Examples | None = None,
+    report: Report | None = None,
+) -> results.Contents:
+    """The result with this node's own model."""
+    meter = start.Meter(gossip)
+    trained = await train(gossip, examples, settings, test, report if gossip.is_first else None)
+    classifier, plan, last = trained.classifier, trained.plan, trained.history[-1]
+    summary = await meter.stop() | {
+        "n_rows": trained.n_rows,
+        "n_columns": examples.rows.shape[1],
+        "n_classes": len(classifier.classes),
+        "n_iter": plan.epochs,
+        "n_rounds": plan.n_rounds,
+        "n_updates": trained.n_updates,
+        "stop_reason": "epochs",
+        "learning_rate": plan.learning_rate,
+        "alpha": plan.alpha,
+        "batch_size": plan.batch_size,
+    }
+    measured = {name: getattr(last, name) for name in ("loss", "accuracy", "worst_accuracy")}
+    summary |= {name: value for name, value in measured.items() if not np.isnan(value)}
+    history = results.as_records(results.columns_of(trained.history))
+    before = await gossip.exact_total(meter.sent_before) / gossip.size
+    history["messages"] -= before[0]
+    history["bytes"] -= before[1]
+    datasets: dict[str, Any] = {
+        "parameters": classifier.parameters,
+        "mean": classifier.scaling.mean,
+        "scale": classifier.scaling.scale,
+        "classes": classifier.classes,
+        "history": history,
+    }
+    return results.Contents("learn", record(settings), summary, datasets)
+
+
+def classifier_in(contents: results.Contents, own_model: Any = None) -> Classifier:
+    settings, stored = contents.settings, contents.datasets
+    if settings["model"] == "given" and own_model is None:
+        raise InputError(
+            "this result holds the parameters of a model of your own, but not its code: "
+            "open it in Python with gossipml.load(path, model=YourModel())"
+        )
+    model = model_for(
+        own_model if settings["model"] == "given" else settings["model"],
+        settings["hidden_layer_sizes"],
+        len(stored["mean"]),
+        len(stored["classes"]),
+    )
+    scaling = Scaling(stored["mean"], stored["scale"])
+    return Classifier(model, stored["parameters"], scaling, stored["classes"])
+
+
+def read_whole(data: str, target: str) -> tuple[Examples, list[str]]:
+    """The examples, and the files that they came from."""
+    rows, labels = Table.named(data, sparse=True), Table.of_labels(target)
+    reading.refuse_other_length(labels, "labels", rows)
+    if not rows.n_rows:
+        raise InputError(f"{rows} has no rows")
+    everything = range(rows.n_rows)
+    examples = Examples(
+        rows.rows(everything), as_labels(labels.rows(everything)[:, 0], str(labels), everything)
+    )
+    return examples, rows.files + labels.files
+
+
+async def fit_files(
+    node: Node,
+    settings: LearnSettings,
+    sources: reading.Sources,
+    held_out: tuple[str, str] | None,
+    output: str,
+    report: Report | None = None,
+) -> dict[str, Any]:
+    started = time.perf_counter()
+    gossip, settings = await start.join(node, settings)
+    found = await reading.find_input(gossip, dataclasses.replace(sources, sparse=True))
+    assert found.labels
+    test = None
+    test_files: list[str] = []
+    if held_out:
+        if any(RANK_FIELD in name for name in held_out):
+            raise InputError(
+                f"every node is tested on all held-out rows: name them without {RANK_FIELD}"
+            )
+        test, test_files = node.once("test files", lambda: read_whole(*held_out))
+    writing.check_output(gossip, output, found.files + test_files)
+    labels = await reading.read_column(gossip, found, found.labels)
+    labels = as_labels(labels, str(found.labels), reading.rows_in_file(gossip, found))
+    shard = await reading.read_shard(gossip, found)
+    read_seconds = time.perf_counter() - started
+    contents = await fit(gossip, Examples(shard.rows, labels), settings, test, report)
+    contents.summary |= {"read_seconds": read_seconds, "data": sources.name}
+    await writing.write_result(gossip, output, contents)
+    return contents.summary
