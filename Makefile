@@ -29,6 +29,7 @@ lint: install
 benchmark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/kmeans.py
+	$(BIN)/python benchmarks/learning.py
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/gossipml/kernels/*.so

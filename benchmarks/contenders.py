@@ -3,13 +3,12 @@
 Only the fit is timed: the rows are in memory, and the tool is imported and warmed up.
 """
 
-import json
 import sys
-import time
 
 import h5py
 import numpy as np
 import workloads
+from processes import Ranks
 
 
 def gossipml(rows, start, n_iter, threads=None):
@@ -109,25 +108,15 @@ TOOLS = {
 }
 
 
-def main(tool, workload, argument, output):
-    fit, on_ranks = TOOLS[tool]
-    rank, size, barrier = 0, 1, lambda: None
-    if on_ranks:
-        from mpi4py.MPI import COMM_WORLD
-
-        rank, size, barrier = COMM_WORLD.rank, COMM_WORLD.size, COMM_WORLD.Barrier
+def main(tool, workload, argument, folder):
+    (fit, _), ranks = TOOLS[tool], Ranks()
     with h5py.File(workloads.path_of(workload)) as file:
-        data = file["X"]
-        start = workloads.start_for(workload, data)
-        rows = data[len(data) * rank // size : len(data) * (rank + 1) // size]
+        start, rows = workloads.start_for(workload, file["X"]), ranks.share(file["X"])
     fit(rows[: 8 * len(start)], start, 2)
-    barrier()
-    started = time.perf_counter()
-    centroids = fit(rows, start, int(argument))
-    barrier()
-    if rank == 0:
-        print(json.dumps({"seconds": time.perf_counter() - started}))
-        np.save(output, centroids)
+    centroids, seconds = ranks.timed(lambda: fit(rows, start, int(argument)))
+    if ranks.rank == 0:
+        np.save(f"{folder}/{tool}.npy", centroids)
+    ranks.report(seconds=seconds)
 
 
 if __name__ == "__main__":

@@ -1,29 +1,20 @@
 """The protocols at full size, against central K-means. Prints Markdown tables."""
 
-import argparse
 import json
-import subprocess
 import sys
-import tempfile
 
 import h5py
 import numpy as np
 import workloads
+from processes import PEAK_MEMORY, SCRATCH, run
 from sklearn.cluster import KMeans
-from tables import header, row
+from tables import header, row, run_parts
 
 import gossipml
 from gossipml import GossipKMeans, Simulator
 from gossipml.studies.kmeans_paper import a_law_per_node
 
-SCRATCH = tempfile.TemporaryDirectory()
 K = 32
-MEASURED = """
-import sys
-from gossipml.cli.main import main
-main(sys.argv[1:])
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-"""
 
 
 def skewed(n_rows, n_nodes, seed=0):
@@ -38,14 +29,8 @@ def gain_of_a_central_step(rows, centroids, inertia):
 def kmeans_command(path, *flags):
     """The summary, with the peak memory in MB where one process did the work."""
     arguments = ["kmeans", path, "-o", f"{SCRATCH.name}/out.h5", "--json", *flags]
-    printed = subprocess.run(
-        [sys.executable, "-c", MEASURED, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    summary, *peak = printed.stdout.splitlines()
-    return json.loads(summary) | {"peak": int(peak[0]) * 1024 / 1e6 if peak else None}
+    summary, *peak = run([sys.executable, "-c", PEAK_MEMORY, *arguments], 1).splitlines()
+    return json.loads(summary) | {"peak": int(peak[0].split()[1]) * 1024 / 1e6 if peak else None}
 
 
 def stored(rows):
@@ -181,8 +166,4 @@ def simulator():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (paper, asynchronous, faults, simulator)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)} (default: all)")
-    for name in parser.parse_args().parts or parts:
-        parts[name]()
+    run_parts(__doc__, [paper, asynchronous, faults, simulator])

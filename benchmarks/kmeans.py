@@ -1,43 +1,17 @@
 """K-means beside its peers. Builds the workloads if need be, and prints Markdown tables."""
 
-import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import h5py
 import numpy as np
 import workloads
 from contenders import TOOLS
-from tables import header, row
+from processes import CORES, SCRATCH, peak_megabytes, run, take_turns
+from tables import header, row, run_parts
 
-from gossipml.network.cores import allowed_cores
-from gossipml.network.launcher import launch_command
-
-CORES = len(allowed_cores())
 PEERS = ["scikit-learn", "faiss", "oneDAL", "SuperKMeans", "numpy+Allreduce"]
-SCRATCH = tempfile.TemporaryDirectory()
-PEAK_MEMORY = """
-import sys
-from gossipml.cli.main import main
-main(sys.argv[1:])
-print("peak", open("/proc/self/status").read().split("VmHWM:")[1].split()[0], flush=True)
-"""
-
-
-def run(program, n_ranks):
-    environment = dict(os.environ)
-    if n_ranks > 1:
-        program, environment = launch_command(n_ranks, program)
-        environment["OPENBLAS_NUM_THREADS"] = "1"
-    done = subprocess.run(program, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(f"{' '.join(program)} failed:\n{done.stderr}")
-    return done.stdout
 
 
 def sse(rows, centroids):
@@ -52,23 +26,12 @@ def sse(rows, centroids):
 
 def race(tools, workload, argument, repeats):
     """Each tool's median seconds, taking turns, and its SSE."""
-    seconds = {tool: [] for tool in tools}
-    for _ in range(repeats):
-        for tool in tools:
-            script = str(Path(__file__).with_name("contenders.py"))
-            program = [
-                sys.executable,
-                script,
-                tool,
-                workload,
-                str(argument),
-                f"{SCRATCH.name}/{tool}",
-            ]
-            printed = run(program, CORES if TOOLS[tool][1] else 1)
-            seconds[tool].append(json.loads(printed.splitlines()[-1])["seconds"])
+    workloads.path_of(workload)  # built here, not by each rank
+    ranks = {tool: CORES if TOOLS[tool][1] else 1 for tool in tools}
+    found = take_turns("contenders.py", ranks, [workload, argument, SCRATCH.name], repeats)
     rows = workloads.load(workload)
     errors = {tool: sse(rows, np.load(f"{SCRATCH.name}/{tool}.npy")) for tool in tools}
-    return {tool: statistics.median(times) for tool, times in seconds.items()}, errors
+    return {tool: each["seconds"] for tool, each in found.items()}, errors
 
 
 def speed(flags):
@@ -113,10 +76,14 @@ def scaling(flags):
     row(f"{one:.2f}", f"{many:.2f}", f"{one / many:.2f}×")
 
 
-def command_line(name, n_ranks, *flags, path=None, main=("-m", "gossipml")):
+def arguments_for(name, path=None):
     n_clusters = workloads.CLUSTERS[name.removesuffix("-rotated")]
-    arguments = ["kmeans", str(path or workloads.path_of(name)), "-k", str(n_clusters), "--json"]
-    return run([sys.executable, *main, *arguments, "-o", f"{SCRATCH.name}/out.h5", *flags], n_ranks)
+    data = path or workloads.path_of(name)
+    return ["kmeans", data, "-k", n_clusters, "--json", "-o", f"{SCRATCH.name}/out.h5"]
+
+
+def command_line(name, n_ranks, *flags, path=None):
+    return run([sys.executable, "-m", "gossipml", *arguments_for(name, path), *flags], n_ranks)
 
 
 def memory(flags):
@@ -128,8 +95,7 @@ def memory(flags):
         "1.6 × slice + 100",
     )
     for name in flags.workloads:
-        printed = command_line(name, CORES, main=("-c", PEAK_MEMORY)).splitlines()
-        peak = max(int(line.split()[1]) for line in printed if line.startswith("peak")) * 1024 / 1e6
+        peak = peak_megabytes(arguments_for(name), CORES)
         with h5py.File(workloads.path_of(name)) as file:
             share = file["X"].nbytes / CORES / 1e6
         row(name, f"{share:.0f}", f"{peak:.0f}", f"{1.6 * share + 100:.0f}")
@@ -171,10 +137,7 @@ def exactness(flags):
             row(title, *gaps, f"{max(run['rec'] for run in runs):.0e}")
 
 
-def main():
-    parts = {part.__name__: part for part in (speed, defaults, scaling, memory, exactness)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)} (default: all)")
+def add_flags(parser):
     parser.add_argument(
         "--workloads",
         nargs="+",
@@ -183,13 +146,7 @@ def main():
     )
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     parser.add_argument("--iterations", type=int, default=20)
-    parser.add_argument("--repeats", type=int, default=3)
-    flags = parser.parse_args()
-    for name in flags.workloads:
-        workloads.path_of(name)
-    for name in flags.parts or parts:
-        parts[name](flags)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, [speed, defaults, scaling, memory, exactness], add_flags)

@@ -23,6 +23,12 @@ def debian_files(*packages):
     return [Path(line) for line in listing.stdout.splitlines() if line.startswith("/")]
 
 
+def reference(name):
+    if "GOSSIPML_REFERENCE_DATA" not in os.environ:
+        raise SystemExit(f"This workload needs {name} in the folder GOSSIPML_REFERENCE_DATA")
+    return Path(os.environ["GOSSIPML_REFERENCE_DATA"], name)
+
+
 def photographs():
     """The largest file of each picture: wallpapers come in several resolutions."""
     largest = {}
@@ -90,10 +96,17 @@ def foldoc():
 
 
 def foldoc_tfidf():
+    from scipy.sparse import load_npz, save_npz
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     documents, subjects = foldoc()
-    return TfidfVectorizer(dtype=np.float32).fit_transform(documents), np.array(subjects)
+    if not (path := CACHE / "foldoc.npz").exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        save_npz(
+            draft := CACHE / f"{os.getpid()}.npz", TfidfVectorizer().fit_transform(documents), False
+        )
+        draft.replace(path)
+    return load_npz(path), np.array(subjects)
 
 
 def learning_task(name):
@@ -102,6 +115,10 @@ def learning_task(name):
         with h5py.File(path_of(name)) as file:
             rows, labels = file["X"][:], file["y"][:]
         return rows[:60_000], labels[:60_000], rows[60_000:], labels[60_000:]
+    if name == "spambase":
+        table = np.loadtxt(reference("spambase/spambase.data"), delimiter=",", skiprows=1)
+        train, test = np.split(np.random.default_rng(1).permutation(table), [4140])
+        return train[:, :-1], train[:, -1], test[:, :-1], test[:, -1]
     rows, subjects = foldoc_tfidf()
     common = [subject for subject, _ in Counter(filter(None, subjects)).most_common(20)]
     kept = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(subjects, common)))

@@ -65,3 +65,35 @@ cdef class ScaledRows:
             for i in range(order.shape[0]):
                 self.load(&order[i], order.shape[0] - i, &out[i, 0])
         return batch
+
+
+ctypedef fused real_t:
+    float
+    double
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+
+def sparse_moments(const index_t[::1] starts, const index_t[::1] columns, const real_t[::1] values,
+                   const double[::1] origin):
+    """For each column's nonzero entries: their count, their sum of x - origin, and that of its square."""
+    result = np.zeros((origin.shape[0], 4))
+    cdef double[:, ::1] sums = result
+    cdef double* column
+    cdef double gap
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(starts.shape[0] - 1):
+            for j in range(starts[i], starts[i + 1]):  # an entry may be stored in several parts
+                sums[columns[j], 3] += values[j]
+            for j in range(starts[i], starts[i + 1]):
+                column = &sums[columns[j], 0]
+                if column[3] != 0:
+                    gap = column[3] - origin[columns[j]]
+                    column[0] += 1
+                    column[1] += gap
+                    column[2] += gap * gap
+                    column[3] = 0
+    return result[:, :3].T

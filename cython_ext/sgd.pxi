@@ -44,6 +44,10 @@ cdef inline float to_slopes(float* scores, Py_ssize_t n_scores, Py_ssize_t label
             return log1pf(tail) + max(-margin, 0)
         scores[0] = -sign * (margin <= wanted)
         return max(wanted - margin, 0)
+    if loss == PERCEPTRON:  # each class against the rest
+        for c in range(n_scores):
+            total += to_slopes(scores + c, 1, c == label, loss)
+        return total
     for c in range(n_scores):
         if c != label and scores[c] > scores[rival]:
             rival = c
@@ -238,7 +242,10 @@ cdef class SparseDescent(LinearDescent):
         cdef Py_ssize_t j, n = self.n_scores
         cdef const int32_t* columns = &self.columns[0]
         cdef const float* values = &self.values[0]
-        if fabsf(self.scores[self.labels[row] if n > 1 else 0]) < NEGLIGIBLE_SLOPE:
+        for j in range(n):
+            if not fabsf(self.scores[j]) < NEGLIGIBLE_SLOPE:
+                break
+        else:
             return
         add_multiple(w + self.biases, step, self.scores, n)
         if n == 1:

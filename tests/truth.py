@@ -43,3 +43,20 @@ def write(path, **datasets):
 def read(path, name):
     with h5py.File(path) as file:
         return file[name][()]
+
+
+def classes(n_rows=900, width=6, n_classes=3, seed=0, apart=1.0):
+    """Overlapping Gaussian classes, in columns of very different units and offsets; and their labels."""
+    layout, rng = np.random.default_rng(n_classes), np.random.default_rng(seed)
+    labels = rng.integers(n_classes, size=n_rows)
+    rows = rng.normal(layout.normal(0, apart, (n_classes, width))[labels])
+    return (rows + layout.normal(0, 50, width)) * 10 ** layout.uniform(-3, 3, width), labels
+
+
+def write_sparse(path, matrix, name="X", **datasets):
+    """As AnnData does."""
+    write(path, **datasets)
+    with h5py.File(path, "r+") as file:
+        group = file.create_group(name)
+        group.update({part: getattr(matrix, part) for part in ("data", "indices", "indptr")})
+        group.attrs.update({"encoding-type": f"{matrix.format}_matrix", "shape": matrix.shape})

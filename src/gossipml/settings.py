@@ -15,6 +15,7 @@ MAX_CLUSTERS = 2**20
 AGGREGATES = ("min", "max", "sum", "mean")
 MODELS = ("logistic", "svm", "perceptron", "mlp")
 PROTOCOLS = ("paced", "async", "paper", "allreduce")
+STUDIES = ("kmeans", "learning")
 WALKS = ("walk", "merge")
 TOPOLOGIES = ("random", "exponential", "ring", "torus")
 
@@ -369,6 +370,9 @@ class BoundSettings:
 
 @dataclass(frozen=True)
 class StudySettings:
+    study: str | None = setting(
+        None, "only this one (default: all; with DATA, kmeans)", str, choices=STUDIES
+    )
     size: str = setting(
         "quick", "up to 100 nodes, or the paper's 1000", str, choices=("quick", "full")
     )

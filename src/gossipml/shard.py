@@ -42,15 +42,13 @@ def working_type(stored: DTypeLike) -> np.dtype[np.generic]:
     return np.dtype(exact[0] if exact else np.float64)
 
 
-def canonical(rows: Matrix) -> Matrix:
-    """Sparse rows as the kernels take them: a csr_array of floats, with each entry once."""
+def as_csr(rows: Matrix) -> Matrix:
+    """Sparse rows as the kernels take them. Entries may be out of order, or stored in parts."""
     from scipy.sparse import csr_array
 
     rows = csr_array(rows, dtype=np.result_type(working_type(rows.dtype), np.float32))
-    if not rows.has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    rows.data, rows.indices = np.ascontiguousarray(rows.data), np.ascontiguousarray(rows.indices)
+    for name in "data", "indices", "indptr":
+        setattr(rows, name, np.ascontiguousarray(getattr(rows, name)))
     return rows
 
 

@@ -33,10 +33,10 @@ def own_moments(rows: Matrix, threads: int) -> tuple[Floats, Floats]:
     if not n_rows:
         return np.zeros(width), np.zeros(width)
     if is_sparse(rows):
-        mean = np.bincount(rows.indices, rows.data, width) / n_rows
-        n_zeros = n_rows - np.bincount(rows.indices, minlength=width)
-        stored = np.bincount(rows.indices, np.square(rows.data - mean[rows.indices]), width)
-        return mean, stored + n_zeros * np.square(mean)
+        parts = rows.indptr, rows.indices, rows.data
+        mean = kernel().sparse_moments(*parts, np.zeros(width))[1] / n_rows
+        counts, _, squares = kernel().sparse_moments(*parts, mean)
+        return mean, squares + (n_rows - counts) * np.square(mean)
     # About a point within the data, so that an offset does not cancel.
     origin = rows[:: n_rows // 16 + 1].mean(0, dtype=float)
 

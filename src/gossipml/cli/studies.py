@@ -8,7 +8,7 @@ from gossipml.cli import report
 from gossipml.cli.flags import DATA_HELP, add_command, add_settings
 from gossipml.errors import InputError
 from gossipml.network.world import launched_size
-from gossipml.settings import BoundSettings, StudySettings, gather
+from gossipml.settings import STUDIES, BoundSettings, StudySettings, gather
 
 
 def add_commands(commands: Any) -> None:
@@ -29,7 +29,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--data", help="rows for the 2-D view (default: the first run's input)")
 
     parser = add_command(
-        commands, "reproduce", "redraw the K-means paper's figures from fresh runs", run_reproduce
+        commands, "reproduce", "redraw the papers' figures from fresh runs", run_reproduce
     )
     parser.add_argument(
         "data",
@@ -40,7 +40,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--labels",
         metavar="DATA",
-        help="classes by which to skew DATA's shards (default: its own clusters)",
+        help="DATA's classes, to learn and to skew shards by (default: its own clusters)",
     )
     parser.add_argument(
         "-o", "--output", metavar="FOLDER", default="figures", help="(default: %(default)s)"
@@ -84,10 +84,18 @@ def run_plot(flags: argparse.Namespace) -> None:
 
 def run_reproduce(flags: argparse.Namespace) -> None:
     _refuse_ranks()
-    from gossipml.studies.kmeans_paper import reproduce
+    from gossipml.studies import kmeans_paper, learning_slides
 
     def log(line: str) -> None:
         print(line, file=sys.stderr, flush=True)
 
-    summary = reproduce(gather(StudySettings, flags), flags.data, flags.labels, flags.output, log)
+    settings = gather(StudySettings, flags)
+    studies = dict(zip(STUDIES, (kmeans_paper, learning_slides), strict=True))
+    summary: dict[str, Any] = {"files": []}
+    for name in [settings.study or "kmeans"] if settings.study or flags.data else studies:
+        files, table = studies[name].reproduce(
+            settings, flags.data, flags.labels, flags.output, log
+        )
+        summary["files"] += files
+        summary["runs" if name == "kmeans" else name] = table
     report.conclude(summary, [f"wrote {path}" for path in summary["files"]], flags.json)

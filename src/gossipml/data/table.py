@@ -12,7 +12,7 @@ from gossipml.arrays import Integers, Matrix, Rows
 from gossipml.data import hdf5
 from gossipml.data.sparse import read_rows
 from gossipml.errors import InputError
-from gossipml.shard import canonical, refuse_unusable
+from gossipml.shard import as_csr, refuse_unusable
 
 RANK_FIELD = "{rank}"
 
@@ -133,10 +133,10 @@ class Table:
         for part, _, wanted in self._overlaps(rows):
             if wanted:
                 with hdf5.reading(part.path) as file:
-                    blocks.append(canonical(read_rows(file[part.name], str(part), wanted, dtype)))
+                    blocks.append(as_csr(read_rows(file[part.name], str(part), wanted, dtype)))
                 refuse_unusable(blocks[-1], str(part), wanted.start)
         if len(blocks) > 1:
-            return canonical(vstack(blocks))
+            return as_csr(vstack(blocks))
         return blocks[0] if blocks else csr_array((0, self.width), dtype=dtype)
 
     def rows(self, rows: range) -> Matrix:

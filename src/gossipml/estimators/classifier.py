@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gossipml.algorithms.learning.classes import as_labels
-from gossipml.algorithms.learning.models import has_probabilities
+from gossipml.algorithms.learning.models import has_probabilities, softmax
 from gossipml.algorithms.learning.plan import is_linear
 from gossipml.algorithms.learning.train import Examples
 from gossipml.arrays import Floats, Rows
@@ -89,7 +89,7 @@ class GossipClassifier(LearnSettings, ClassifierMixin, GossipEstimator):
 
     def decision_function(self, X: Any) -> Floats:
         """A score for each row and class; with two classes, how far the second leads."""
-        scores = self._scores(X).astype(float)
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> Rows:
@@ -98,8 +98,7 @@ class GossipClassifier(LearnSettings, ClassifierMixin, GossipEstimator):
 
     @available_if(lambda self: has_probabilities(self.model))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        scores = self._scores(X)
-        return self._classifier.probabilities(scores)
+        return softmax(self._scores(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

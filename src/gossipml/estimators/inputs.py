@@ -16,8 +16,8 @@ from gossipml.partition import deal
 from gossipml.runs.start import number_rows
 from gossipml.shard import (
     Shard,
+    as_csr,
     block,
-    canonical,
     lost_values,
     refuse_negative,
     refuse_unusable,
@@ -58,7 +58,10 @@ def to_shard(
         if estimator is None
         else validate_data(estimator, X, reset=reset, **demands)
     )
-    rows = canonical(rows) if is_sparse(rows) else np.require(rows, working_type(rows.dtype), "CAE")
+    if is_sparse(rows):
+        rows = as_csr(rows)
+    else:
+        rows = np.require(rows, working_type(rows.dtype), requirements=["C", "A", "E"])
     refuse_unusable(rows, "X", threads=threads)
     if sample_weight is None:
         return Shard(rows, range(rows.shape[0]))

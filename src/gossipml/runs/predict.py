@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.learning.models import has_probabilities
+from gossipml.algorithms.learning.models import has_probabilities, softmax
 from gossipml.arrays import Floats, Labels, Rows
 from gossipml.data import results
 from gossipml.data.table import RANK_FIELD, for_rank
@@ -61,7 +61,7 @@ def _classes(stored: results.Contents) -> Predictor:
         scores = classifier.scores(shard.rows)
         found = {"labels": classifier.labels(scores)}
         if has_probabilities(stored.settings["model"]):
-            found["probabilities"] = classifier.probabilities(scores)
+            found["probabilities"] = softmax(scores)
         return found, {}
 
     return Predictor(width, True, len(classifier.parameters) / width, apply)

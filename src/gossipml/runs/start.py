@@ -13,7 +13,7 @@ from gossipml.data.links import as_links, read_links
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
-from gossipml.settings import TOPOLOGIES, GossipSettings, record
+from gossipml.settings import TOPOLOGIES, WALKS, GossipSettings, record
 
 Settings = TypeVar("Settings", bound=GossipSettings)
 
@@ -42,6 +42,8 @@ async def join(node: Node, settings: Settings) -> tuple[Gossip, Settings]:
         raise InputError(
             f"{'pushes' if settings.pushes else 'topology'} does not apply to the allreduce protocol"
         )
+    if settings.protocol in WALKS and settings.pushes:
+        raise InputError(f"pushes does not apply to the {settings.protocol} protocol")
     topology = settings.topology
     if mine["topology"] not in TOPOLOGIES:
         topology = await everyone.announce_array(

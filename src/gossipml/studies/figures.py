@@ -1,6 +1,8 @@
 """What all pictures share: a style, a grid of panels, and saving."""
 
 import contextlib
+import csv
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,34 @@ STYLE: Any = {
 def literal(text: str) -> str:
     """Users' text as a label: no formula in it, and not hidden for a leading underscore."""
     return "\u200b" * text.startswith("_") + text.replace("$", r"\$")
+
+
+def label_of(path: str, run: results.Contents) -> str:
+    where = f"N = {run.summary['n_ranks']}" + ", simulated" * ("virtual_seconds" in run.summary)
+    return f"{literal(path)} ({run.settings['protocol']}, {where})"
+
+
+def legend_above(axes: Any) -> None:
+    axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+
+
+def in_folder(folder: str, *names: str) -> list[str]:
+    """Paths that can be written."""
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
+    paths = [os.path.join(folder, name) for name in names]
+    for path in paths:
+        results.refuse_as_output(path, [])
+    return paths
+
+
+def write_table(path: str, table: list[dict[str, Any]]) -> None:
+    with results.replacing(path) as draft, open(draft, "w", newline="") as file:
+        writer = csv.DictWriter(file, list(table[0]))
+        writer.writeheader()
+        writer.writerows(table)
 
 
 def refuse_as_picture(path: str, inputs: Iterable[str] = ()) -> None:

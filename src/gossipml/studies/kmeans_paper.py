@@ -1,7 +1,5 @@
 """Figures 1 to 4 of Fellus, Picard and Gosselin (2013), from fresh runs on simulated nodes."""
 
-import csv
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from gossipml.arrays import Rows
-from gossipml.data import results
 from gossipml.data.table import Table
-from gossipml.errors import InputError
 from gossipml.gossip import theory
 from gossipml.network.node import Node
 from gossipml.network.simulator import Simulator
 from gossipml.partition import deal
 from gossipml.runs import kmeans
+from gossipml.runs.reading import refuse_other_length
 from gossipml.settings import KMeansSettings, StudySettings
 from gossipml.shard import Shard
 from gossipml.studies import figures
@@ -230,25 +227,16 @@ def reproduce(
     labels: str | None,
     folder: str,
     log: Callable[[str], None],
-) -> dict[str, Any]:
+) -> tuple[list[str], list[dict[str, Any]]]:
     study = Study(settings, log)
     if data:
         _read_rows(study, data, labels)
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
-    paths = [os.path.join(folder, f"figure-{number}.{settings.format}") for number in (1, 2, 3, 4)]
-    numbers = os.path.join(folder, "figures.csv")
-    for path in *paths, numbers:
-        results.refuse_as_output(path, [])
+    names = [f"figure-{number}.{settings.format}" for number in (1, 2, 3, 4)]
+    *paths, numbers = figures.in_folder(folder, *names, "figures.csv")
     for draw, path in zip((figure_1, figure_2, figure_3, figure_4), paths, strict=True):
         draw(study, path)
-    with results.replacing(numbers) as draft, open(draft, "w", newline="") as file:
-        writer = csv.DictWriter(file, list(study.table[0]))
-        writer.writeheader()
-        writer.writerows(study.table)
-    return {"files": [*paths, numbers], "runs": study.table}
+    figures.write_table(numbers, study.table)
+    return [*paths, numbers], study.table
 
 
 def _read_rows(study: Study, data: str, labels: str | None) -> None:
@@ -256,11 +244,8 @@ def _read_rows(study: Study, data: str, labels: str | None) -> None:
     numbers = np.arange(0, table.n_rows, -(-table.n_rows // study.size.most_rows) or 1)
     study.rows = table.take(numbers)
     if labels:
-        classes = Table.named(labels, ndim=1)
-        if classes.n_rows != table.n_rows:
-            raise InputError(
-                f"{classes} has {classes.n_rows} labels for the {table.n_rows} rows of {table}"
-            )
+        classes = Table.of_labels(labels)
+        refuse_other_length(classes, "labels", table)
         study.classes = classes.take(numbers)
     else:
         study.classes = study.fit([study.rows], max_iter=5, shift="off").clustering.labels

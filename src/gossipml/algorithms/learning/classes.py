@@ -83,3 +83,10 @@ def class_numbers(labels: Rows, classes: Rows) -> Labels:
         return np.full(len(labels), UNKNOWN, np.int32)
     places = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     return np.where(classes[places] == labels, places, UNKNOWN).astype(np.int32)
+
+
+async def label_skew(gossip: Gossip, numbers: Labels, n_classes: int, n_rows: int) -> float:
+    """The share of rows that would need another label for all nodes to have the same mix."""
+    counts = np.bincount(numbers, minlength=n_classes).astype(float)
+    fair = await gossip.exact_total(counts) * (len(numbers) / n_rows)
+    return float((await gossip.exact_total(abs(counts - fair).sum(keepdims=True)))[0] / 2 / n_rows)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.learning.models import softmax
 from gossipml.algorithms.learning.scaling import Scaling
 from gossipml.arrays import Floats, Matrix, Rows, Singles, is_sparse
 from gossipml.errors import InputError
@@ -28,25 +27,23 @@ class Classifier:
                 scaled[np.arange(start, min(start + length, n_rows))],
             )
 
-    def scores(self, rows: Matrix) -> Singles:
-        scores = np.empty((rows.shape[0], len(self.classes)), np.float32)
-        with np.errstate(all="ignore"):
-            for part, batch in self._batches(rows):
-                scores[part] = checked_scores(self.model, self.parameters, batch, len(self.classes))
+    def scores(self, rows: Matrix) -> Floats:
+        # In float64, or a row's score would depend on which others are scored with it.
+        parameters = self.parameters.astype(float)
+        scores = np.empty((rows.shape[0], len(self.classes)))
+        for part, batch in self._batches(rows):
+            scores[part] = checked_scores(self.model, parameters, batch, len(self.classes))
         if not np.isfinite(scores).all():
             raise InputError("a row lies too far from the training data for the model to score it")
         return scores
 
-    def labels(self, scores: Singles) -> Rows:
+    def labels(self, scores: Floats) -> Rows:
         return self.classes[scores.argmax(1)]
 
-    @staticmethod
-    def probabilities(scores: Singles) -> Floats:
-        return softmax(scores.astype(float))
 
-
-def checked_scores(model: Any, parameters: Singles, rows: Matrix, n_classes: int) -> Rows:
-    scores = np.asarray(model.scores(parameters, rows))
+def checked_scores(model: Any, parameters: Rows, rows: Matrix, n_classes: int) -> Rows:
+    with np.errstate(all="ignore"):
+        scores = np.asarray(model.scores(parameters, rows))
     if scores.shape != (rows.shape[0], n_classes):
         raise InputError(
             f"the model's scores have shape {scores.shape} for {rows.shape[0]} rows and "

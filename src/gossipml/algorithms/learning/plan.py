@@ -38,22 +38,31 @@ def is_linear(settings: LearnSettings) -> bool:
 
 
 def make_plan(
-    settings: LearnSettings, n_nodes: int, n_rows: int, density: float, squared_length: float
+    settings: LearnSettings,
+    n_nodes: int,
+    n_rows: int,
+    density: float,
+    squared_length: float,
+    skew: float,
 ) -> Plan:
     protocol, rows_per_node = settings.walk or settings.protocol, n_rows / n_nodes
     # Where several nodes' steps are averaged, the noise falls and the step can grow.
     n_averaged = 1 if protocol == "walk" else n_nodes
+    # Nodes with like shards drift apart slowly, and can exchange less often.
+    patience = max(1, int(0.5 / max(skew, 1 / 16)))
     if is_linear(settings):
         batch_size, steps = 1, LINEAR_STEPS
         # An exchange costs the whole model, and a sparse row touches little of it.
-        local_rows = settings.local_rows or (32 if protocol in WALKS else 512) / min(1, 8 * density)
+        local_rows = settings.local_rows or patience * (32 if protocol in WALKS else 256) / min(
+            1, 8 * density
+        )
         rate = LINEAR_RATES[settings.model] * min(4, math.sqrt(n_averaged)) / (1 + squared_length)
     else:
         batch_size, steps = (
             settings.batch_size or min(256, max(16, n_rows // n_nodes // 64)),
             BATCH_STEPS,
         )
-        local_rows = settings.local_rows or batch_size
+        local_rows = settings.local_rows or patience * batch_size
         batch_size = min(batch_size, local_rows, math.ceil(rows_per_node))
         rate = BATCH_RATE * min(1, math.sqrt(batch_size * n_averaged / 128))
     wanted = math.ceil(steps * batch_size / rows_per_node)

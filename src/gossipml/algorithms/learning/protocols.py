@@ -6,7 +6,7 @@ import numpy as np
 
 from gossipml.algorithms.learning.curve import Curve, Report
 from gossipml.algorithms.learning.local import aligned_zeros
-from gossipml.arrays import Singles
+from gossipml.arrays import Floats, Singles
 from gossipml.gossip.group import Gossip
 from gossipml.gossip.walk import walk
 from gossipml.kernels import kernel
@@ -76,5 +76,9 @@ async def tracking(gossip: Gossip, curve: Curve, report: Report | None) -> Singl
             if report:
                 report(curve.points[-1], (number + 1) / curve.plan.n_rounds)
     # One model for all, so that it does not matter whose is stored.
-    mean = await gossip.exact_total(curve.current(parameters).astype(float)) / gossip.size
-    return mean.astype(np.float32)
+    total = await gossip.collect(curve.current(parameters).view(float), _add_singles)
+    return total.view(np.float32) / np.float32(gossip.size)
+
+
+def _add_singles(left: Floats, right: Floats) -> Floats:
+    return (left.view(np.float32) + right.view(np.float32)).view(float)

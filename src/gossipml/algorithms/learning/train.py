@@ -6,7 +6,7 @@ import numpy as np
 
 from gossipml.algorithms import columns
 from gossipml.algorithms.learning import local, protocols
-from gossipml.algorithms.learning.classes import UNKNOWN, all_classes, class_numbers
+from gossipml.algorithms.learning.classes import UNKNOWN, all_classes, class_numbers, label_skew
 from gossipml.algorithms.learning.classifier import Classifier
 from gossipml.algorithms.learning.curve import Curve, HeldOut, Point, Report
 from gossipml.algorithms.learning.models import Model, model_for
@@ -46,17 +46,17 @@ async def train(
         raise InputError("there are no rows to learn from")
     classes = await all_classes(gossip, examples.labels)
     model = model_for(settings.model, settings.hidden_layer_sizes, width, len(classes))
-    moments = await columns.moments(gossip, rows, n_rows)
-    scaling, squared_length = await choose_scaling(gossip, rows, moments, settings.scaling)
-    plan = make_plan(
-        settings, gossip.size, n_rows, max(n_values, 1) / n_rows / width, squared_length
-    )
+    scaling, squared_length = await choose_scaling(gossip, rows, n_rows, settings.scaling)
+    numbers = class_numbers(examples.labels, classes)
+    skew = await label_skew(gossip, numbers, len(classes), n_rows)
+    density = max(n_values, 1) / n_rows / width
+    plan = make_plan(settings, gossip.size, n_rows, density, squared_length, skew)
 
     rng = (
         np.random.default_rng([gossip.seed, node.rank, 7]) if settings.shuffle == "epoch" else None
     )
     rounds = local.visits(rows.shape[0], plan.rounds_per_epoch, rng)
-    own = plan, rounds, scaling.applied(rows), class_numbers(examples.labels, classes)
+    own = plan, rounds, scaling.applied(rows), numbers
     learner: local.Learner
     if is_linear(settings):
         learner = local.LinearLearner(*own, settings.model, model.widths[-1])
