@@ -60,3 +60,34 @@ def write_sparse(path, matrix, name="X", **datasets):
         group = file.create_group(name)
         group.update({part: getattr(matrix, part) for part in ("data", "indices", "indptr")})
         group.attrs.update({"encoding-type": f"{matrix.format}_matrix", "shape": matrix.shape})
+
+
+def with_spectrum(values, n_rows, width, seed=0):
+    """A matrix with these singular values."""
+    rng = np.random.default_rng(seed)
+    left, right = (
+        np.linalg.qr(rng.normal(size=(size, len(values))))[0] for size in (n_rows, width)
+    )
+    return left * values @ right.T
+
+
+def angles(found, true):
+    """Between each pair of unit rows, whatever their signs."""
+    return np.minimum(*(np.linalg.norm(found + sign * true, axis=1) for sign in (1, -1)))
+
+
+def communities(sizes, inside=0.5, between=0.02, seed=0):
+    """A random graph's adjacency matrix, and each vertex's community."""
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    chances = np.where(labels[:, None] == labels, inside, between)
+    upper = np.triu(np.random.default_rng(seed).random(chances.shape) < chances, 1)
+    return (upper + upper.T) * 1.0, labels
+
+
+def ratings(n_users=150, n_items=60, seed=0):
+    """Users, items and ratings of rank 2 with biases and a noise of 0.1; half the pairs, shuffled."""
+    rng = np.random.default_rng(seed)
+    full = 3 + rng.normal(size=(n_users, 2)) @ rng.normal(0, 0.5, (2, n_items))
+    full += rng.normal(0, 0.5, (n_users, 1)) + rng.normal(0, 0.5, n_items)
+    users, items = np.divmod(rng.permutation(full.size)[: full.size // 2], n_items)
+    return users, items, rng.normal(full[users, items], 0.1)

@@ -15,7 +15,7 @@ MAX_CLUSTERS = 2**20
 AGGREGATES = ("min", "max", "sum", "mean")
 MODELS = ("logistic", "svm", "perceptron", "mlp")
 PROTOCOLS = ("paced", "async", "paper", "allreduce")
-STUDIES = ("kmeans", "learning")
+STUDIES = ("kmeans", "learning", "decomposition")
 WALKS = ("walk", "merge")
 TOPOLOGIES = ("random", "exponential", "ring", "torus")
 
@@ -298,6 +298,87 @@ class LearnSettings(GossipSettings):
         str,
         choices=("epoch", "off"),
     )
+
+
+@dataclass(eq=False, repr=False)
+class SolverSettings(GossipSettings):
+    tol: float | None = setting(
+        None,
+        "the relative residual at which to stop (default: 1e-6; for ratings and walks, see the manual)",
+        float,
+        minimum=1e-12,
+        maximum=1,
+    )
+    max_iter: int | None = setting(
+        None, "iterations after which to give up (default: 5000; for ratings, 500)", int, minimum=1
+    )
+
+
+@dataclass(eq=False, repr=False)
+class MDSSettings(SolverSettings):
+    n_components: int = setting(
+        2, "number of components", int, positional=True, flag="-k", minimum=1
+    )
+
+
+@dataclass(eq=False, repr=False)
+class SVDSettings(MDSSettings):
+    protocol: str = setting(
+        "paced",
+        "sum by gossip or by MPI's collective; or let Y walk as in the slides (paper), or walk "
+        "and be averaged on receipt (async)",
+        str,
+        choices=PROTOCOLS + WALKS,
+    )
+    svd_solver: str = setting(
+        "auto",
+        "sum the Gram matrix once, or iterate on a few vectors",
+        str,
+        flag="--solver",
+        choices=("auto", "gram", "lanczos"),
+    )
+    epochs: int | None = setting(
+        None, "walks: passes of a node over its rows (default: by the row count)", int, minimum=1
+    )
+    learning_rate: float | None = setting(
+        None,
+        "walks: the slides' constant step (default: steps that scale themselves and fall to 0)",
+        float,
+        minimum=1e-30,
+    )
+
+
+@dataclass(eq=False, repr=False)
+class PCASettings(SVDSettings):
+    whiten: bool = setting(False, "scale each component of the embedding to variance 1", bool)
+
+
+@dataclass(eq=False, repr=False)
+class LSISettings(SVDSettings):
+    weighting: str = setting(
+        "tfidf", "of the terms; none takes the values as they are", str, choices=("tfidf", "none")
+    )
+    min_df: int = setting(1, "leave out terms that are in fewer documents", int, minimum=1)
+    max_df: float = setting(
+        1.0, "leave out terms that are in a larger share of them", float, maximum=1
+    )
+
+
+@dataclass(eq=False, repr=False)
+class FactorizationSettings(SVDSettings):
+    alpha: float = setting(
+        12.0,
+        "ratings: L2 penalty, on ratings scaled to variance 1",
+        float,
+        minimum=1e-9,
+        maximum=1e9,
+    )
+
+
+@dataclass(eq=False, repr=False)
+class SpectralSettings(SolverSettings):
+    n_clusters: int = setting(8, "number of clusters", int, positional=True, flag="-k", minimum=1)
+    n_init: int = setting(3, "number of starts of K-means", int, minimum=1)
 
 
 @dataclass(frozen=True)

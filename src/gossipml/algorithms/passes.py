@@ -1,10 +1,10 @@
 """Passes over a node's rows."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 
 import numpy as np
 
-from gossipml.arrays import Floats
+from gossipml.arrays import Floats, Integers
 from gossipml.gossip.group import Gossip
 from gossipml.gossip.lowest import keep_lowest, lowest_of_all
 from gossipml.kernels.threads import Result, in_order, segments
@@ -42,3 +42,13 @@ async def rows_with_lowest_keys(
     records = np.column_stack([best, shard.rows[places]])
     records = await lowest_of_all(gossip, records, count)
     return np.ascontiguousarray(records[:, 3:]), records[:, 2]
+
+
+def visits(n_rows: int, n_parts: int, rng: np.random.Generator | None) -> Iterator[Integers]:
+    """The rows of each round. A node with more rows takes more steps, so all rows weigh alike."""
+    order = np.arange(n_rows)
+    while True:
+        if rng and n_rows > 1:
+            rng.shuffle(order)
+        for part in range(n_parts):
+            yield order[n_rows * part // n_parts : n_rows * (part + 1) // n_parts]

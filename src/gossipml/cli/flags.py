@@ -69,10 +69,14 @@ def add_settings(
         )
 
 
-def add_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+def add_input(
+    parser: argparse.ArgumentParser, meaning: str = DATA_HELP, weights: bool = True
+) -> None:
+    parser.add_argument("data", metavar="DATA", help=meaning)
+    parser.set_defaults(weights=None)
     group = parser.add_argument_group("input")
-    group.add_argument("--weights", metavar="DATA", help="one weight per row, named as DATA is")
+    if weights:
+        group.add_argument("--weights", metavar="DATA", help="one weight per row, named as DATA is")
     add_settings(group, PartitionSettings)
     group.add_argument("--labels", metavar="DATA", help="one label per row, for --partition")
 

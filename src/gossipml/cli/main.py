@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from gossipml import __version__
-from gossipml.cli import aggregate, demo, doctor, kmeans, learn, predict, studies
+from gossipml.cli import aggregate, decompose, demo, doctor, kmeans, learn, predict, studies
 from gossipml.errors import InputError, PeerError
 from gossipml.network.cores import start_blas_small
 from gossipml.network.launcher import hand_over
@@ -34,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"gossipml {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for family in kmeans, learn, predict, aggregate, studies, demo, doctor:
+    for family in kmeans, learn, decompose, predict, aggregate, studies, demo, doctor:
         family.add_commands(commands)
     return parser
 

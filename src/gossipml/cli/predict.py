@@ -38,7 +38,8 @@ def run(flags: argparse.Namespace) -> int:
     lines = [
         f"applied the model to {report.counted(summary['n_rows'], 'row')} on "
         + report.where(summary, bool(flags.n_nodes))
-        + (f"; inertia {summary['inertia']:.7g}" if "inertia" in summary else ""),
+        + (f"; inertia {summary['inertia']:.7g}" if "inertia" in summary else "")
+        + (f"; RMSE {summary['rmse']:.4f}" if "rmse" in summary else ""),
         report.costs(summary),
         f"wrote {flags.output}",
     ]

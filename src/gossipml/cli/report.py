@@ -24,12 +24,13 @@ def _launchers_terminal() -> str | None:
 
 
 @contextlib.contextmanager
-def progress(most: int, unit: str = "iteration") -> Iterator[Callable[..., None]]:
-    """A function to call with the state after each iteration, or with the state and a percentage.
+def progress(most: int | None, unit: str = "iteration") -> Iterator[Callable[..., None]]:
+    """A function to call with the state after each iteration, or with the state and the count so far.
 
     It draws a bar on a terminal, and writes a line now and then in a log.
     """
-    counter = "iteration {n} of at most {total}" if unit == "iteration" else "{n}%"
+    name = "iteration {n}" if unit == "iteration" else "{n}%"
+    counter = name + " of at most {total}" * (unit == "iteration" and most is not None)
     device = _launchers_terminal()
     if launched_rank() == 0 and (device or sys.stderr.isatty()):
         with contextlib.ExitStack() as stack:
@@ -39,7 +40,7 @@ def progress(most: int, unit: str = "iteration") -> Iterator[Callable[..., None]
                 from tqdm import tqdm
 
                 screen = stack.enter_context(open(device, "w")) if device else sys.stderr
-                layout = counter + " |{bar}| {elapsed}{postfix}"
+                layout = counter + " |{bar}|" * (most is not None) + " {elapsed}{postfix}"
                 return stack.enter_context(
                     tqdm(
                         total=most,
@@ -64,7 +65,7 @@ def progress(most: int, unit: str = "iteration") -> Iterator[Callable[..., None]
         count += 1
         if time.monotonic() - last_line >= LOG_SECONDS:
             last_line = time.monotonic()
-            place = f"iteration {count}" if reached is None else f"{reached}%"
+            place = name.format(n=count if reached is None else reached)
             print(f"{place}: {state}", file=sys.stderr, flush=True)
 
     yield log

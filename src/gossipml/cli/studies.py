@@ -84,13 +84,13 @@ def run_plot(flags: argparse.Namespace) -> None:
 
 def run_reproduce(flags: argparse.Namespace) -> None:
     _refuse_ranks()
-    from gossipml.studies import kmeans_paper, learning_slides
+    from gossipml.studies import decomposition_slides, kmeans_paper, learning_slides
 
     def log(line: str) -> None:
         print(line, file=sys.stderr, flush=True)
 
     settings = gather(StudySettings, flags)
-    studies = dict(zip(STUDIES, (kmeans_paper, learning_slides), strict=True))
+    studies = dict(zip(STUDIES, (kmeans_paper, learning_slides, decomposition_slides), strict=True))
     summary: dict[str, Any] = {"files": []}
     for name in [settings.study or "kmeans"] if settings.study or flags.data else studies:
         files, table = studies[name].reproduce(

@@ -23,6 +23,11 @@ def is_parallel() -> bool:
     return bool(h5py.get_config().mpi)
 
 
+def is_hdf5(path: str) -> bool:
+    """By its name too, so that a damaged one is reported as such."""
+    return path.lower().endswith((".h5", ".hdf5", ".h5ad")) or h5py.is_hdf5(path)
+
+
 @contextlib.contextmanager
 def reading(path: str, communicator: Any = None) -> Iterator[h5py.File]:
     """With a communicator, all its ranks open the file together through MPI-IO."""

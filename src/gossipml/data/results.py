@@ -19,7 +19,7 @@ from gossipml.errors import InputError
 from gossipml.shard import refuse_unusable
 
 FORMAT_VERSION = 1
-PER_ROW = ("labels", "embedding", "probabilities", "row_numbers")
+PER_ROW = ("labels", "embedding", "row_numbers", "vertices", "users", "user_biases", "rated")
 HOLD_NO_MODEL = ("predict", "aggregate")
 
 
@@ -82,6 +82,13 @@ def read_result(path: str, per_row: bool = False) -> Contents:
         return Contents(file.attrs["command"], settings, summary, datasets)
 
 
+def read_some_rows(path: str, most: int) -> dict[str, NDArray[Any]]:
+    """Evenly spaced rows of the embedding and the labels."""
+    with hdf5.reading(path) as file:
+        stored = [name for name in ("embedding", "labels") if name in file]
+        return {name: file[name][:: len(file[name]) // most + 1] for name in stored}
+
+
 def read_model(path: str, per_row: bool = False) -> Contents:
     contents = read_result(path, per_row)
     if contents.command in HOLD_NO_MODEL:
@@ -95,7 +102,7 @@ def read_centroids(path: str) -> Floats:
         raise InputError(f"init must be kmeans++, random or a file, and there is no file {path}")
     if h5py.is_hdf5(path):
         stored = read_model(path)
-        if stored.command != "kmeans":
+        if "centroids" not in stored.datasets:
             raise InputError(f"{path} is a result of `{stored.command}`, which holds no codebook")
         return stored.datasets["centroids"]
     try:

@@ -32,19 +32,29 @@ def _split_name(name: str) -> tuple[str, str | None]:
     return path, "/" + dataset
 
 
+def _expanded(name: str) -> tuple[list[str], str | None]:
+    pattern, dataset = _split_name(name)
+    pattern = os.path.expanduser(pattern)
+    if os.path.exists(pattern) or glob.escape(pattern) == pattern:
+        return [pattern], dataset
+    if not (paths := sorted(glob.glob(pattern))):
+        raise InputError(f"{pattern}: no file matches")
+    return paths, dataset
+
+
+def text_paths(name: str) -> list[str]:
+    """The files that DATA names, or none if they are HDF5."""
+    paths, dataset = _expanded(name)
+    return [] if dataset or hdf5.is_hdf5(paths[0]) else paths
+
+
 @dataclass(frozen=True)
 class Table:
     parts: list[hdf5.Stored]
 
     @classmethod
     def named(cls, name: str, ndim: int = 2, sparse: bool = False, labels: bool = False) -> "Table":
-        pattern, dataset = _split_name(name)
-        pattern = os.path.expanduser(pattern)
-        paths = [pattern]
-        if not os.path.exists(pattern) and glob.escape(pattern) != pattern:
-            paths = sorted(glob.glob(pattern))
-            if not paths:
-                raise InputError(f"{pattern}: no file matches")
+        paths, dataset = _expanded(name)
         parts = [hdf5.describe(path, dataset, ndim, labels) for path in paths]
         for part in parts:
             if part.sparse and not sparse:

@@ -5,9 +5,21 @@ from typing import Any
 
 from gossipml.data.results import read_model
 from gossipml.estimators.classifier import GossipClassifier
+from gossipml.estimators.decomposition import GossipLSI, GossipPCA, GossipSVD
+from gossipml.estimators.factorization import GossipFactorization
 from gossipml.estimators.kmeans import GossipKMeans
+from gossipml.estimators.pairwise import GossipMDS, GossipSpectralClustering
 
-ESTIMATORS: dict[str, Any] = {"kmeans": GossipKMeans, "learn": GossipClassifier}
+ESTIMATORS: dict[str, Any] = {
+    "kmeans": GossipKMeans,
+    "learn": GossipClassifier,
+    "svd": GossipSVD,
+    "pca": GossipPCA,
+    "lsi": GossipLSI,
+    "factorize": GossipFactorization,
+    "mds": GossipMDS,
+    "spectral": GossipSpectralClustering,
+}
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:

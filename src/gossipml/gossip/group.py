@@ -116,15 +116,18 @@ class Gossip:
         """This node's estimate of the sum over all nodes; others' differ in the last digits."""
         if self.settings.protocol == "allreduce":
             return (await self.node.allreduce(values)).reshape(values.shape)
+        if self.size == 1:
+            return values.astype(float)
         rounds = self._scheduled(range(self.schedule.n_mixing))
         mass = await self._mix(np.append(values, 1), rounds, self.schedule.momentum)
         return (mass[:-1] * (self.size / mass[-1])).reshape(values.shape)
 
-    async def total(self, values: Floats) -> Floats:
-        """The sum over all nodes, the same on each to the last bit."""
+    async def total(self, values: Floats, agreed: bool = True) -> Floats:
+        """The sum over all nodes; if `agreed`, the same on each to the last bit."""
         if self.settings.pushes or self.settings.protocol not in ("paced", "allreduce"):
             return await self.exact_total(values)
-        return await self.agree(await self.estimate_total(values))
+        estimate = await self.estimate_total(values)
+        return await self.agree(estimate) if agreed else estimate
 
     async def spread(self, values: Floats, merge: Merge) -> Floats:
         """Gossip a minimum, maximum or the like: any merge that order and repeats do not affect."""
@@ -166,15 +169,35 @@ class Gossip:
         """What `compute` returns on the first member, which alone calls it."""
         return unpack_json(await self.announce(pack_json(compute()) if self.is_first else None))
 
-    async def collect(self, values: Floats, merge: Merge) -> Floats:
-        """Merge every node's values exactly once, along a tree: for bookkeeping and checks."""
+    async def _merge_inward(self, values: Floats, merge: Merge) -> Floats:
         tree, tag = self.schedule.inward, self.next_tag()
         values = values.flatten()
         for child in reversed(self.ranks_at(tree.children[self.place])):
             values = merge(values, await self.node.receive(child, tag))
         if not self.is_first:
             self.node.push(self.members[tree.parents[self.place]], tag, values)
+        return values
+
+    async def collect(self, values: Floats, merge: Merge) -> Floats:
+        """Merge every node's values exactly once, along a tree: for bookkeeping and checks."""
+        values = await self._merge_inward(values, merge)
         return await self.announce(values if self.is_first else None)
+
+    async def decide(
+        self, terms: Floats, compute: Callable[[Floats], list[Floats]]
+    ) -> list[Floats]:
+        """The arrays that the first member computes from the exact sum of all members' terms."""
+        if self.size == 1:
+            return compute(terms)
+        total = (
+            (await self._merge_inward(terms, np.add)).reshape(terms.shape) if terms.size else terms
+        )
+        arrays = compute(total) if self.is_first else []
+        shapes = await self.announce_json(lambda: [array.shape for array in arrays])
+        return [
+            (await self.announce(arrays[i].ravel() if self.is_first else None)).reshape(shape)
+            for i, shape in enumerate(shapes)
+        ]
 
     async def collect_json(self, value: Any, merge: Callable[[Any, Any], Any]) -> Any:
         def merge_packed(left: Floats, right: Floats) -> Floats:

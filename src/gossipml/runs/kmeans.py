@@ -65,9 +65,7 @@ async def fit(
         "inertia": found.inertia,
         "rec": found.rec,
     }
-    columns = results.columns_of(found.history)
-    sent = np.column_stack([columns["messages"], columns["bytes"]]) - meter.sent_before
-    columns["messages"], columns["bytes"] = (await gossip.exact_total(sent) / gossip.size).T
+    columns = await meter.per_rank(results.columns_of(found.history))
     if settings.measure:
         constrained = unit_length if settings.spherical else np.asarray
         columns |= await measures.replay(gossip, shard, found.steps, constrained)

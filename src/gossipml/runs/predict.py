@@ -1,23 +1,27 @@
 """Applying a stored model to rows."""
 
 import dataclasses
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gossipml.algorithms.learning.models import has_probabilities, softmax
+from gossipml.algorithms.names import places_of
 from gossipml.arrays import Floats, Labels, Rows
 from gossipml.data import results
+from gossipml.data.entries import records_in
 from gossipml.data.table import RANK_FIELD, for_rank
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels.nearest import nearest_labels
 from gossipml.network.node import Node, pack, unpack
-from gossipml.runs import reading, writing
+from gossipml.runs import applying, matrices, reading, writing
 from gossipml.runs.learn import classifier_in
+from gossipml.runs.matrices import Loaded
 from gossipml.runs.start import Meter
 from gossipml.shard import Shard, on_unit_sphere
 
@@ -31,6 +35,9 @@ class Predictor:
     takes_sparse: bool
     work_per_value: float
     apply: Apply
+    load: Callable[[Gossip, reading.Sources], Awaitable[Loaded]] | None = (
+        None  # other than a matrix
+    )
 
 
 def label_rows(
@@ -67,15 +74,72 @@ def _classes(stored: results.Contents) -> Predictor:
     return Predictor(width, True, len(classifier.parameters) / width, apply)
 
 
-PREDICTORS = {"kmeans": _clusters, "learn": _classes}
+def _embedding(stored: results.Contents) -> Predictor:
+    k, width = stored.datasets["components"].shape
+
+    def apply(shard: Shard, threads: int) -> tuple[dict[str, Rows], dict[str, float]]:
+        found: dict[str, Rows] = {"embedding": applying.embed(stored, shard, threads)}
+        if stored.command == "spectral":
+            found["labels"] = nearest_labels(
+                found["embedding"], stored.datasets["centroids"], threads
+            )
+        return found, {}
+
+    async def load(gossip: Gossip, sources: reading.Sources) -> Loaded:
+        return await matrices.documents(gossip, sources, stored.datasets.get("terms", np.empty(0)))
+
+    return Predictor(
+        width, stored.command != "mds", k, apply, load if stored.command == "lsi" else None
+    )
+
+
+def _ratings(stored: results.Contents) -> Predictor:
+    """A row is a pair's places among the model's users and items, and its true rating or NaN."""
+
+    async def load(gossip: Gossip, sources: reading.Sources) -> Loaded:
+        name = for_rank(sources.data, gossip.node.rank)
+        pairs, files = gossip.node.once(
+            name, lambda: records_in(name, "user, item[, rating]", False)
+        )
+        own, numbers, n_rows = await matrices.own_rows(gossip, sources, len(pairs.values))
+        users = places_of(pairs.row_names, stored.datasets["users"])[pairs.rows[own]]
+        items = places_of(pairs.column_names, stored.datasets["items"])[pairs.columns[own]]
+        return Loaded(
+            Shard(np.column_stack([users, items, pairs.values[own]]), numbers), n_rows, files
+        )
+
+    def apply(shard: Shard, threads: int) -> tuple[dict[str, Rows], dict[str, float]]:
+        ratings = applying.ratings_at(stored, *shard.rows[:, :2].astype(int).T)
+        errors = ratings - shard.rows[:, 2]
+        figures = {
+            "squared_error": np.nansum(np.square(errors)),
+            "n_ratings": np.isfinite(errors).sum(),
+        }
+        return {"ratings": ratings}, figures
+
+    return Predictor(3, False, len(stored.datasets["components"]), apply, load)
+
+
+def _predictor(stored: results.Contents) -> Predictor:
+    if applying.holds_ratings(stored):
+        return _ratings(stored)
+    return {"kmeans": _clusters, "learn": _classes}.get(stored.command, _embedding)(stored)
+
+
+def _read_model(path: str) -> results.Contents:
+    stored = results.read_model(path)
+    if applying.holds_ratings(stored):  # its users' factors are part of the model
+        stored = results.read_model(path, per_row=True)
+    for unused in "history", "rated":
+        stored.datasets.pop(unused, None)
+    return stored
 
 
 async def _shared_model(gossip: Gossip, name: str) -> results.Contents:
     """One rank reads it for all, unless each has its own."""
     if RANK_FIELD in name:
-        return results.read_model(for_rank(name, gossip.node.rank))
-    first = results.read_model(name) if gossip.is_first else results.Contents("", {}, {})
-    first.datasets.pop("history", None)
+        return _read_model(for_rank(name, gossip.node.rank))
+    first = _read_model(name) if gossip.is_first else results.Contents("", {}, {})
     layouts = {key: (values.dtype.str, values.shape) for key, values in first.datasets.items()}
     *header, layouts = await gossip.announce_json(
         lambda: (first.command, first.settings, first.summary, layouts)
@@ -93,22 +157,23 @@ async def predict_files(
     started = time.perf_counter()
     gossip = Gossip(node)
     stored = await _shared_model(gossip, model)
-    model, predictor = for_rank(model, node.rank), PREDICTORS[stored.command](stored)
+    model, predictor = for_rank(model, node.rank), _predictor(stored)
     sources = dataclasses.replace(sources, sparse=predictor.takes_sparse)
-    found = await reading.find_input(gossip, sources)
-    if found.data.width != predictor.width:
+    writing.check_output(gossip, output, [model])
+    loaded = await (predictor.load or matrices.stored)(gossip, sources)
+    writing.check_output(gossip, output, loaded.files)
+    shard, width = loaded.shard, loaded.shard.rows.shape[1]
+    if width != predictor.width:
         raise InputError(
-            f"{found.data} has {found.data.width} columns, but {model} was trained on {predictor.width}"
+            f"{sources.data} has {width} columns, but {model} was trained on {predictor.width}"
         )
-    writing.check_output(gossip, output, [model, *found.files])
-    shard = await reading.read_shard(gossip, found)
     read_seconds, meter = time.perf_counter() - started, Meter(gossip)
     per_row, figures = predictor.apply(shard, node.threads)
     await node.pause(shard.rows.size * predictor.work_per_value)
     n_rows, *totals = await gossip.exact_total(
         np.array([len(shard.numbers), *figures.values()], float)
     )
-    summary = await meter.stop() | {
+    summary: dict[str, Any] = await meter.stop() | {
         "n_rows": int(n_rows),
         "n_iter": 1,
         "stop_reason": "done",
@@ -116,8 +181,10 @@ async def predict_files(
         "read_seconds": read_seconds,
         **dict(zip(figures, map(float, totals), strict=True)),
     }
+    if summary.get("n_ratings"):
+        summary["rmse"] = math.sqrt(summary["squared_error"] / summary["n_ratings"])
     kept = {key: values for key, values in stored.datasets.items() if key == "classes"}
     contents = results.Contents("predict", stored.settings, summary, kept)
-    own = writing.PerRow(per_row, shard.numbers, found.n_rows, sources.private)
+    own = writing.PerRow(per_row, shard.numbers, loaded.n_rows, sources.private)
     await writing.write_result(gossip, output, contents, own)
     return summary

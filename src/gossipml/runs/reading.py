@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gossipml.arrays import Integers, Matrix, Rows
-from gossipml.data.table import RANK_FIELD, Table, for_rank
+from gossipml.data.table import RANK_FIELD, Table, for_rank, text_paths
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.partition import deal
@@ -63,8 +63,7 @@ class Input:
 
 
 async def find_input(gossip: Gossip, sources: Sources) -> Input:
-    if sources.private and sources.scattered:
-        raise InputError("private {rank} files are already partitioned; drop --partition")
+    refuse_misdealing(gossip, sources)
     data = await _find_table(gossip, sources, sources.data, sparse=sources.sparse)
     weights = labels = None
     if sources.weights:
@@ -76,7 +75,6 @@ async def find_input(gossip: Gossip, sources: Sources) -> Input:
     rows = numbers = range(data.n_rows)
     n_rows = data.n_rows
     if sources.private:
-        _refuse_unread_shard(gossip, sources.data)
         numbers, n_rows = await number_rows(gossip, data.n_rows, data.width, str(data))
     elif not sources.scattered:
         rows = numbers = block(data.n_rows, gossip.place, gossip.size)
@@ -101,16 +99,20 @@ async def _find_table(gossip: Gossip, sources: Sources, name: str, **form: Any) 
     )
 
 
-def _refuse_unread_shard(gossip: Gossip, name: str) -> None:
-    if gossip.place == gossip.size - 1:
+def refuse_misdealing(gossip: Gossip, sources: Sources) -> None:
+    if sources.private and sources.scattered:
+        raise InputError("private {rank} files are already partitioned; drop --partition")
+    if sources.private and gossip.place == gossip.size - 1:
         try:
-            unread = Table.named(for_rank(name, gossip.node.n_nodes), sparse=True).parts[0]
+            name = for_rank(sources.data, gossip.node.n_nodes)
+            unread = text_paths(name) or Table.named(name, sparse=True).files
         except InputError:
             return
-        raise InputError(
-            f"{unread.path} would be left out, since there is no rank {gossip.node.n_nodes}. "
-            "Start one rank per file, or name the files with * in place of {rank}"
-        )
+        if os.path.exists(unread[0]):
+            raise InputError(
+                f"{unread[0]} would be left out, since there is no rank {gossip.node.n_nodes}. "
+                "Start one rank per file, or name the files with * in place of {rank}"
+            )
 
 
 async def read_shard(gossip: Gossip, found: Input) -> Shard:

@@ -86,6 +86,12 @@ class Meter:
     def _sent(self) -> Floats:
         return np.array([self.gossip.node.messages_sent, self.gossip.node.bytes_sent], float)
 
+    async def per_rank(self, columns: dict[str, Any]) -> dict[str, Any]:
+        """A history whose `messages` and `bytes` count from the start, on average over the ranks."""
+        sent = np.column_stack([columns["messages"], columns["bytes"]]) - self.sent_before
+        messages, n_bytes = (await self.gossip.exact_total(sent) / self.gossip.size).T
+        return columns | {"messages": messages, "bytes": n_bytes}
+
     async def stop(self) -> dict[str, Any]:
         gossip, sent = self.gossip, self._sent() - self.sent_before
         clocks = await gossip.node.stop_clock()

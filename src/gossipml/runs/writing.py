@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import h5py
 import numpy as np
 
+from gossipml.algorithms.names import common_type
 from gossipml.arrays import Integers, Rows
 from gossipml.data import hdf5, results
 from gossipml.data.table import RANK_FIELD, for_rank
+from gossipml.gossip.aggregates import maximum
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import pack, unpack
 from gossipml.runs.reading import ready_for_mpio
@@ -28,54 +30,67 @@ class PerRow:
     private: bool
 
 
+def one_for_each(name: str) -> bool:
+    return RANK_FIELD in name
+
+
 def check_output(gossip: Gossip, name: str, inputs: list[str]) -> None:
     path = for_rank(name, gossip.node.rank)
-    if gossip.is_first or RANK_FIELD in name:
+    if gossip.is_first or one_for_each(name):
         results.refuse_as_output(path, inputs)
     else:
         results.refuse_overwriting(path, inputs)
 
 
 async def write_result(
-    gossip: Gossip, name: str, contents: results.Contents, own: PerRow | None = None
+    gossip: Gossip, name: str, contents: results.Contents, *parts: PerRow
 ) -> None:
     """Write `contents`, and all ranks' entries in row order; or with {rank}, a file for each."""
     await gossip.barrier()
-    if RANK_FIELD in name or own is None:
-        if own:
+    if one_for_each(name) or not parts:
+        for own in parts:
             contents.datasets |= own.datasets
             if not isinstance(own.numbers, range):
                 contents.datasets["row_numbers"] = own.numbers
-        if gossip.is_first or RANK_FIELD in name:
+        if gossip.is_first or one_for_each(name):
             results.save(for_rank(name, gossip.node.rank), contents)
         return
-    own = PerRow(
-        {key: results.storable(values) for key, values in own.datasets.items()},
-        own.numbers,
-        own.n_rows,
-        own.private,
-    )
+    entries = [
+        (key, await _storable(gossip, values), own)
+        for own in parts
+        for key, values in own.datasets.items()
+    ]
     # Private shards may lie on disks that only their own rank sees.
-    in_blocks = isinstance(own.numbers, range) and not own.private
+    in_blocks = all(isinstance(own.numbers, range) and not own.private for own in parts)
     parallel = hdf5.is_parallel() and gossip.node.communicator is not None and in_blocks
     with results.replacing(name) if gossip.is_first else contextlib.nullcontext("") as draft:
         if gossip.is_first:
             with results.creating(draft) as file:
                 contents.write_to(file)
-                for key, values in own.datasets.items():
+                for key, values, own in entries:
                     dataset = create_per_row(file, key, own.n_rows, values)
                     if not parallel:
                         await _write_in_turn(dataset, _call_in_turn(gossip, values, own), own)
         elif not parallel:
-            for values in own.datasets.values():
+            for _, values, own in entries:
                 await _answer_call(gossip, values, own)
         if parallel:
             draft = await gossip.announce_json(lambda: draft)
             communicator = await ready_for_mpio(gossip, draft)
             with h5py.File(draft, "r+", driver="mpio", comm=communicator) as shared:
-                for key, values in own.datasets.items():
+                for key, values, own in entries:
                     write_rows(shared[key], values, _places(own)[0])
             await gossip.barrier()
+
+
+async def _storable(gossip: Gossip, values: Rows) -> Rows:
+    """In one type on all ranks, whose names may differ in length or kind."""
+    kind = await common_type(gossip, values) if values.dtype.kind in "iU" else values.dtype
+    if kind.kind != "U":
+        return values.astype(kind, copy=False)
+    encoded = results.storable(values.astype(kind))
+    (longest,) = await maximum(gossip, [encoded.itemsize])
+    return encoded.astype(h5py.string_dtype(length=int(longest)))
 
 
 def create_per_row(file: h5py.File, name: str, n_rows: int, like: Rows) -> h5py.Dataset:

@@ -2,9 +2,12 @@
 
 from gossipml.data import results
 from gossipml.errors import InputError
-from gossipml.studies import figures, kmeans_plot, learning_plot
+from gossipml.runs.decompose import JOBS
+from gossipml.studies import decomposition_plot, figures, kmeans_plot, learning_plot
 
-DRAW = {"kmeans": kmeans_plot.draw, "learn": learning_plot.draw}
+DRAW = {"kmeans": kmeans_plot.draw, "learn": learning_plot.draw} | dict.fromkeys(
+    JOBS, decomposition_plot.draw
+)
 
 
 def plot_results(paths: list[str], output: str, data: str | None) -> None:

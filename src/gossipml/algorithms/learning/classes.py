@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gossipml.algorithms.names import places_of, union
 from gossipml.arrays import Integers, Labels, Rows
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.partition import MAX_CLASSES
-
-UNKNOWN = -1
 
 
 def as_labels(values: Rows, name: str, numbers: Sequence[int] | Integers) -> Rows:
@@ -52,37 +51,19 @@ def _refuse_missing(missing: Rows, name: str, numbers: Sequence[int] | Integers)
         )
 
 
-def _refuse_too_many(classes: Any) -> None:
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"the labels have over {MAX_CLASSES:,} distinct values, which is the limit"
-        )
-
-
 async def all_classes(gossip: Gossip, labels: Rows) -> Rows:
-    """Every label that any node has, sorted."""
-
-    def union(left: Any, right: Any) -> Any:
-        kinds = [kind for kind in (left[0], right[0]) if kind]
-        if len({np.dtype(kind).kind == "U" for kind in kinds}) > 1:
-            raise InputError("the labels are text on some ranks and numbers on others")
-        _refuse_too_many(classes := sorted({*left[1], *right[1]}))
-        return kinds and np.result_type(*kinds).str, classes
-
-    _refuse_too_many(own := np.unique(labels))
-    kind, classes = await gossip.collect_json((len(own) and own.dtype.str, own.tolist()), union)
+    classes = await union(gossip, labels, "labels", MAX_CLASSES)
+    if len(labels) and (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
+        raise InputError("the labels are text on some ranks and numbers on others")
     if len(classes) < 2:
         raise InputError(
-            f"the labels have only one class, {classes[0]!r}; learning needs two or more"
+            f"the labels have only one class, {classes[0].item()!r}; learning needs two or more"
         )
-    return np.array(classes, kind)
+    return classes
 
 
 def class_numbers(labels: Rows, classes: Rows) -> Labels:
-    if (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
-        return np.full(len(labels), UNKNOWN, np.int32)
-    places = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
-    return np.where(classes[places] == labels, places, UNKNOWN).astype(np.int32)
+    return places_of(labels, classes).astype(np.int32)
 
 
 async def label_skew(gossip: Gossip, numbers: Labels, n_classes: int, n_rows: int) -> float:

@@ -18,16 +18,6 @@ LONGEST_GRADIENT = (
 )
 
 
-def visits(n_rows: int, n_parts: int, rng: np.random.Generator | None) -> Iterator[Integers]:
-    """The rows of each round. A node with more rows takes more steps, so all rows weigh alike."""
-    order = np.arange(n_rows)
-    while True:
-        if rng and n_rows > 1:
-            rng.shuffle(order)
-        for part in range(n_parts):
-            yield order[n_rows * part // n_parts : n_rows * (part + 1) // n_parts]
-
-
 def aligned_zeros(size: int) -> Singles:
     """On a cache line, where vectors load fastest."""
     memory = np.zeros(size + 16, np.float32)

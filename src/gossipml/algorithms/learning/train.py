@@ -6,12 +6,14 @@ import numpy as np
 
 from gossipml.algorithms import columns
 from gossipml.algorithms.learning import local, protocols
-from gossipml.algorithms.learning.classes import UNKNOWN, all_classes, class_numbers, label_skew
+from gossipml.algorithms.learning.classes import all_classes, class_numbers, label_skew
 from gossipml.algorithms.learning.classifier import Classifier
 from gossipml.algorithms.learning.curve import Curve, HeldOut, Point, Report
 from gossipml.algorithms.learning.models import Model, model_for
 from gossipml.algorithms.learning.plan import Plan, is_linear, make_plan
 from gossipml.algorithms.learning.scaling import Scaling, choose_scaling
+from gossipml.algorithms.names import UNKNOWN
+from gossipml.algorithms.passes import visits
 from gossipml.arrays import Matrix, Rows
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
@@ -55,7 +57,7 @@ async def train(
     rng = (
         np.random.default_rng([gossip.seed, node.rank, 7]) if settings.shuffle == "epoch" else None
     )
-    rounds = local.visits(rows.shape[0], plan.rounds_per_epoch, rng)
+    rounds = visits(rows.shape[0], plan.rounds_per_epoch, rng)
     own = plan, rounds, scaling.applied(rows), numbers
     learner: local.Learner
     if is_linear(settings):

@@ -1,0 +1,184 @@
+"""Text files: documents a line each, and records of two names and a number."""
+
+import array
+import csv
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gossipml.arrays import Floats, Integers, Rows
+from gossipml.errors import InputError
+from gossipml.shard import MAX_MAGNITUDE
+
+SEPARATORS = "\t", ";", ",", "|", " "
+SAMPLE_LINES, MOST_HEADINGS = 200, 20
+LONGEST_NAME = 200
+_WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})(\.0*)?")
+_ROLES = (
+    re.compile(r"(user|customer|source|src|from|u|node_?[1a]|id_?1)(\W?|_)(id|node)?(:\w+)?"),
+    re.compile(
+        r"(item|movie|product|book|target|dst|to|v|node_?[2b]|id_?2)(\W?|_)(id|node)?(:\w+)?"
+    ),
+    re.compile(r"(rating|score|stars|weight|value|affinity)s?(:\w+)?"),
+)
+
+
+def lines_of(path: str) -> Iterator[str]:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            for line in file:
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is neither HDF5 nor UTF-8 text; save it as one of those"
+        ) from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+@dataclass(frozen=True)
+class Records:
+    """Record i links row_names[rows[i]] to column_names[columns[i]]. A value that is not given is NaN."""
+
+    row_names: Rows
+    column_names: Rows
+    rows: Integers
+    columns: Integers
+    values: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, columns: Rows, values: Floats) -> "Records":
+        (row_names, rows), (column_names, columns) = (
+            np.unique(as_names(names), return_inverse=True) for names in (rows, columns)
+        )
+        return cls(row_names, column_names, rows, columns, values)
+
+
+def as_names(names: Rows) -> Rows:
+    """Whole numbers if all are, so that 10 sorts after 2; or else text."""
+    if names.dtype.kind in "biu" or not len(names):
+        return names.astype(np.int64)
+    if names.dtype.kind == "f":
+        if not ((names % 1 == 0) & (abs(names) < 2**53)).all():
+            raise InputError("names of users, items and vertices must be whole numbers or text")
+        return names.astype(np.int64)
+    names = names.astype(str)
+    if all(map(_WHOLE.fullmatch, names.tolist())):
+        return np.array([int(name.partition(".")[0]) for name in names.tolist()])
+    return names
+
+
+def _number(field: str) -> float | None:
+    """A comma can be here only if it does not separate fields, so it is a decimal one."""
+    try:
+        return float(
+            field if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", field) else field.replace(",", ".")
+        )
+    except ValueError:
+        return None
+
+
+def _fields(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each line that is not empty or a comment, by its number."""
+    tidy = str.strip if separator == " " else str
+    cleaned = ("" if line.lstrip().startswith(("#", "%")) else tidy(line) for line in lines)
+    reader = csv.reader(cleaned, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        if any(fields := [field.strip() for field in row]):
+            yield reader.line_num, fields
+
+
+def _tabbed(lines: Iterable[str]) -> Iterator[str]:
+    """MovieLens separates by `::`."""
+    return (line.replace("::", "\t") for line in lines)
+
+
+def _layout(sample: list[str]) -> tuple[str, int, list[int]]:
+    """The separator, the number of the first record's line, and the columns that hold a record."""
+    body = [line for line in sample if line.strip() and not line.lstrip().startswith(("#", "%"))]
+    body = body[len(body) // 2 :]
+    separator = next(
+        (s for s in SEPARATORS if 2 * sum(s in line.strip(" ") for line in body) > len(body)), " "
+    )
+    rows = list(_fields(sample, separator))
+    late = [fields for _, fields in rows[len(rows) // 2 :]]
+    numeric = [
+        column
+        for column in range(4)
+        if 2 * sum(len(f) > column and _number(f[column]) is not None for f in late) > len(late)
+    ]
+    first, columns = rows[0][0] if rows else 1, [0, 1, 2]
+    for number, fields in rows[:MOST_HEADINGS]:
+        named = [
+            next((at for at, field in enumerate(fields) if role.fullmatch(field.lower())), -1)
+            for role in _ROLES
+        ]
+        if min(named[:2]) >= 0 and not all(len(field) == 1 for field in fields):
+            others = [
+                at
+                for at in range(max(named[:2]) + 1, len(fields) + 1)
+                if fields[at : at + 1] != [""]
+            ]
+            return separator, number + 1, [*named[:2], named[2] if named[2] >= 0 else others[0]]
+    for number, fields in rows[:MOST_HEADINGS]:
+        words = not any(
+            _number(field) is not None
+            for field in fields[:2]
+            + fields[2:3] * (separator != " " or len(fields) <= len(late[-1]))
+        )
+        if not (words and (numeric or sum(map(bool, fields)) < 2)):
+            return separator, number, columns
+        columns = (
+            [1, 2, 3] if not fields[0] and len(fields) > 2 else [0, 1, 2]
+        )  # after a table's index
+    return separator, first, columns
+
+
+def read_records(paths: list[str], form: str, needs_value: bool) -> Records:
+    """Further columns, comments and a heading are passed over. `form` shows a line in a message."""
+    numbers: tuple[dict[str, int], ...] = {}, {}
+    rows, columns, values = array.array("q"), array.array("q"), array.array("d")
+    for path in paths:
+        number = 0
+        try:
+            sample = list(itertools.islice(_tabbed(lines_of(path)), SAMPLE_LINES))
+            if sample and sample[0].lower().startswith("%%matrixmarket"):
+                raise InputError(
+                    f"{path} is Matrix Market; save it as lines of `{form}`, or as HDF5"
+                )
+            separator, first, (at_row, at_column, at_value) = _layout(sample)
+            padding = [""] * (max(at_row, at_column, at_value) + 1)
+            for number, fields in _fields(_tabbed(lines_of(path)), separator):
+                if number < first:
+                    continue
+                fields += padding
+                row, column, text = fields[at_row], fields[at_column], fields[at_value]
+                value = math.nan if text in ("", "{}") and not needs_value else _value(text)
+                if value is None or not (0 < len(row) <= LONGEST_NAME >= len(column) > 0):
+                    line = separator.join(fields).strip(separator)[:60]
+                    raise InputError(f"{path}, line {number}: {line!r} is not `{form}`")
+                rows.append(numbers[0].setdefault(row, len(numbers[0])))
+                columns.append(numbers[1].setdefault(column, len(numbers[1])))
+                values.append(value)
+        except csv.Error as error:
+            raise InputError(f"{path}, after line {number}: {error}") from error
+    (row_names, row_places), (column_names, column_places) = (
+        np.unique(as_names(np.array(list(seen), str)), return_inverse=True) for seen in numbers
+    )
+    return Records(
+        row_names, column_names, row_places[rows], column_places[columns], np.array(values)
+    )
+
+
+def _value(text: str) -> float | None:
+    try:
+        value: float | None = float(text)
+    except ValueError:
+        value = _number(text)
+    return value if value is not None and abs(value) <= MAX_MAGNITUDE else None
