@@ -30,6 +30,7 @@ benchmark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python benchmarks/kmeans.py
 	$(BIN)/python benchmarks/learning.py
+	$(BIN)/python benchmarks/decomposition.py
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/gossipml/kernels/*.so

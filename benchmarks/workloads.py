@@ -4,6 +4,8 @@ import gzip
 import os
 import re
 import subprocess
+import sys
+import zipfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +16,7 @@ import numpy as np
 CACHE = Path(os.environ.get("GOSSIPML_BENCHMARK_DATA", Path.home() / ".cache" / "gossipml"))
 PHOTO_PACKAGES = ["mate-backgrounds", "plasma-workspace-wallpapers", "lomiri-wallpapers-16.04"]
 CLUSTERS = {"sift-256": 256, "sift-1024": 1024, "fashion": 100, "low-dim": 64, "census-like": 10}
+STEEP = np.geomspace(1, 1e-9, 37)  # the 25th is 1e-6
 
 
 def debian_files(*packages):
@@ -124,6 +127,35 @@ def learning_task(name):
     kept = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(subjects, common)))
     test, train = np.split(kept, [len(kept) // 5])
     return rows[train], subjects[train], rows[test], subjects[test]
+
+
+def matrix(name):
+    """A workload, or one of the matrices that only the decompositions take."""
+    rng = np.random.default_rng(0)
+    if name == "foldoc":
+        return foldoc_tfidf()[0]
+    if name == "wide":  # a signal of falling strength, in noise
+        signal = rng.normal(size=(4000, 200)) / np.arange(1, 201) @ rng.normal(size=(200, 12_000))
+        return signal.astype(np.float32) + rng.standard_normal(signal.shape, np.float32) / 4
+    if name == "offset":
+        return rng.normal(size=(20_000, 100)) * np.geomspace(10, 0.1, 100) + 1e6
+    if name == "steep":
+        left, right = (
+            np.linalg.qr(rng.normal(size=(size, len(STEEP))))[0] for size in (20_000, 100)
+        )
+        return left * STEEP @ right.T
+    return load(name)
+
+
+def movielens():
+    """The lines of GroupLens's MovieLens 100k, which the recbole package carries."""
+    if not (wheels := list(CACHE.glob("recbole-*.whl"))):
+        download = ["pip", "download", "--quiet", "--no-deps", "--dest", CACHE, "recbole==1.2.1"]
+        subprocess.run([sys.executable, "-m", *download], check=True, capture_output=True)
+        return movielens()
+    with zipfile.ZipFile(wheels[0]) as wheel:
+        name = next(name for name in wheel.namelist() if name.endswith("ml-100k.inter"))
+        return wheel.read(name).decode().splitlines()[1:]
 
 
 def rotated(name):

@@ -2,6 +2,7 @@
 
 cdef enum:
     STRIP = 8  # columns at a time: a cache line
+    AHEAD = 24
 
 
 cdef inline double dot_doubles(const double* a, const double* b, Py_ssize_t length) noexcept nogil:
@@ -24,36 +25,35 @@ cdef inline void add_doubles(double* target, double factor, const double* source
 
 
 def sparse_times(const index_t[::1] starts, const index_t[::1] columns, const real_t[::1] values,
-                 const double[:, ::1] block, double[:, ::1] out):
-    """out = A block"""
-    cdef Py_ssize_t i, j, v, strip, width = block.shape[1], whole = width // STRIP * STRIP
+                 const double[:, :, ::1] block, double[:, ::1] out):
+    """out = A block, which comes strip by strip."""
+    cdef Py_ssize_t i, j, v, strip, last = columns.shape[0] - 1
     cdef doubles sums[STRIP]
     cdef const double* source
     with nogil:
-        for i in range(starts.shape[0] - 1):
-            for strip in range(width // STRIP):
+        for strip in range(block.shape[0]):
+            source = &block[strip, 0, 0]
+            for i in range(starts.shape[0] - 1):
                 for v in range(STRIP // HALF):
                     sums[v] = all_doubles(0)
                 for j in range(starts[i], starts[i + 1]):
-                    source = &block[columns[j], strip * STRIP]
+                    prefetch(source + <Py_ssize_t>columns[min(j + AHEAD, last)] * STRIP, 0, 3)
                     for v in range(STRIP // HALF):
-                        sums[v] = sums[v] + all_doubles(values[j]) * (<const doubles*>source)[v]
-                for v in range(STRIP // HALF):
-                    (<doubles*>&out[i, strip * STRIP])[v] = sums[v]
-            if whole < width:
-                memset(&out[i, whole], 0, (width - whole) * sizeof(double))
-                for j in range(starts[i], starts[i + 1]):
-                    add_doubles(&out[i, whole], values[j], &block[columns[j], whole], width - whole)
+                        sums[v] = sums[v] + all_doubles(values[j]) * load_doubles(
+                            source + <Py_ssize_t>columns[j] * STRIP + v * HALF)
+                for v in range(min(<Py_ssize_t>STRIP, out.shape[1] - strip * STRIP)):
+                    out[i, strip * STRIP + v] = (<double*>sums)[v]
 
 
 def sparse_transposed_times(const index_t[::1] starts, const index_t[::1] columns, const real_t[::1] values,
                             const double[:, ::1] block, double[:, ::1] out):
     """out += A' block"""
-    cdef Py_ssize_t i, j, width = block.shape[1]
+    cdef Py_ssize_t i, j, width = block.shape[1], last = columns.shape[0] - 1
     with nogil:
         for i in range(starts.shape[0] - 1):
             for j in range(starts[i], starts[i + 1]):
                 if width == STRIP:
+                    prefetch(&out[columns[min(j + AHEAD, last)], 0], 1, 3)
                     add_doubles(&out[columns[j], 0], values[j], &block[i, 0], STRIP)
                 else:
                     add_doubles(&out[columns[j], 0], values[j], &block[i, 0], width)

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from gossipml import kernels
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -54,3 +56,12 @@ def folder(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(params=kernels.supported_variants())
+def kernel(request, monkeypatch):
+    """Each build that this processor runs."""
+    monkeypatch.setenv("GOSSIPML_KERNEL", request.param)
+    kernels.kernel.cache_clear()
+    yield kernels.kernel()
+    kernels.kernel.cache_clear()

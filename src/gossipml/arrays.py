@@ -1,5 +1,6 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures; telling and making such arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,3 +16,10 @@ Matrix = Any  # Rows, or scipy's csr_array of float32 or float64; scipy is impor
 
 def is_sparse(rows: Matrix) -> bool:
     return not isinstance(rows, np.ndarray)
+
+
+def aligned_empty(shape: tuple[int, ...], kind: Any = np.float64) -> Rows:
+    """On a cache line, where vectors load fastest."""
+    n_bytes = math.prod(shape) * np.dtype(kind).itemsize
+    memory = np.empty(n_bytes + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:n_bytes].view(kind).reshape(shape)

@@ -225,7 +225,6 @@ def test_football_against_scikit_learn(reference_data):
         normalized_mutual_info_score(conferences, labels)
         for labels in (stored("labels"), peer.labels_)
     )
-    print(ours, theirs)
     assert ours > theirs - 0.02
 
 
@@ -255,6 +254,5 @@ def test_retrieval_on_medline(reference_data):
     tfidf = TfidfVectorizer().fit(abstracts)
     asked, held = tfidf.transform(queries), tfidf.transform(abstracts)
     topics = svds(held, 100)[2].T
-    print(ours, precision(asked @ topics, held @ topics), precision(asked, held))
     assert ours == pytest.approx(precision(asked @ topics, held @ topics), abs=0.01)
     assert ours > precision(asked, held)

@@ -1,5 +1,3 @@
-import importlib
-
 import numpy as np
 import pytest
 import truth
@@ -8,9 +6,6 @@ from hypothesis import strategies as st
 
 from gossipml import InputError, kernels
 from gossipml.kernels.nearest import nearby_order, nearest_labels
-
-BUILDS = [importlib.import_module(f"gossipml.kernels._{v}") for v in kernels.supported_variants()]
-every_build = pytest.mark.parametrize("kernel", BUILDS, ids=kernels.supported_variants())
 
 
 def codebook_for(kernel, rows, centroids, zoom, group_size):
@@ -48,7 +43,6 @@ def problems(draw):
     return rows, centroids.astype(float), layout, rng
 
 
-@every_build
 @given(problems())
 def test_labels_and_sums_stay_exact_as_centroids_move(kernel, problem):
     rows, centroids, layout, rng = problem
@@ -68,7 +62,6 @@ def test_labels_and_sums_stay_exact_as_centroids_move(kernel, problem):
         assert (counts == np.bincount(labels, minlength=len(centroids))).all()
 
 
-@every_build
 @given(problems())
 def test_a_barred_label_gives_the_runner_up(kernel, problem):
     rows, centroids, layout, _ = problem
@@ -81,7 +74,6 @@ def test_a_barred_label_gives_the_runner_up(kernel, problem):
     )
 
 
-@every_build
 def test_an_exact_tie_goes_to_the_lowest_label(kernel):
     rows = np.random.default_rng(0).integers(0, 3, (2000, 6)).astype(np.uint8)
     centroids, labels = rows[:70].astype(float), np.empty(2000, np.int32)
@@ -89,7 +81,6 @@ def test_an_exact_tie_goes_to_the_lowest_label(kernel):
     assert (labels == truth.nearest(rows, centroids)).all()
 
 
-@every_build
 @pytest.mark.parametrize("outlier", [0, 1e9])
 def test_greedy_seeding_chooses_as_a_plain_loop_does(kernel, outlier):
     rng = np.random.default_rng(0)

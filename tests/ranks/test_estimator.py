@@ -6,8 +6,17 @@ import truth
 from mpi4py import MPI
 from sklearn.base import clone
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 
-from gossipml import GossipKMeans, InputError, Simulator
+from gossipml import (
+    GossipClassifier,
+    GossipFactorization,
+    GossipKMeans,
+    GossipLSI,
+    GossipPCA,
+    InputError,
+    Simulator,
+)
 
 pytestmark = pytest.mark.mpi(min_size=2)
 WORLD = MPI.COMM_WORLD
@@ -85,3 +94,31 @@ def test_what_is_wrong_on_one_rank_is_refused_on_all():
         GossipKMeans(3).fit(mine(ROWS)[:, last:])
     with pytest.raises(InputError, match="n_clusters is 4 on rank"):
         GossipKMeans(3 + last).fit(mine(ROWS))
+
+
+def test_a_classifier_on_shards_sorted_by_class_with_an_empty_rank():
+    rows, labels = truth.classes()
+    order = np.argsort(labels)
+    own = np.array_split(order, WORLD.size - 1)[WORLD.rank - 1] if WORLD.rank else order[:0]
+    model = GossipClassifier(random_state=0).fit(rows[own], labels[own].astype(str))
+    alone = GossipClassifier(network=Simulator()).fit(rows, labels)
+    assert abs(model.predict_proba(rows) - alone.predict_proba(rows)).mean() < 0.01
+
+
+def test_decompositions_of_each_ranks_own_input():
+    model = GossipPCA(3).fit(mine(ROWS))
+    np.testing.assert_allclose(
+        model.embedding_, mine(PCA(3, svd_solver="full").fit_transform(ROWS)), atol=1e-6
+    )
+
+    texts = ["red fish", "blue fish", "red hat hat", "old coat", "red coat"]
+    whole = GossipLSI(2, network=Simulator()).fit(texts)
+    np.testing.assert_allclose(
+        GossipLSI(2).fit(mine(texts)).components_, whole.components_, atol=1e-9
+    )
+
+    users, items, ratings = truth.ratings()
+    own = users % WORLD.size == WORLD.rank
+    model = GossipFactorization(2, alpha=0.3).fit_ratings(users[own], items[own], ratings[own])
+    assert np.std(model.predict_ratings(users[own], items[own]) - ratings[own]) < 0.12
+    assert not set(model.top_items(WORLD.rank)[0]) & set(items[users == WORLD.rank])

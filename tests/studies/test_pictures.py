@@ -56,7 +56,7 @@ def test_what_cannot_be_drawn():
 @pytest.mark.parametrize("data", [[], ["rows.h5"], ["rows.h5", "--labels", "rows.h5:/y"]], ids=len)
 def test_reproduce_draws_four_figures_that_match_central_runs(folder, monkeypatch, data):
     monkeypatch.setitem(kmeans_paper.SIZES, "quick", kmeans_paper.Size((4, 8), 8, 800, 400, 25))
-    summary("reproduce", *data, "-k", 4, "-o", "out")
+    summary("reproduce", *data, "-k", 4, "-o", "out", "--study", "kmeans")
     assert all(
         (folder / f"out/figure-{number}.png").stat().st_size > 10_000 for number in (1, 2, 3, 4)
     )

@@ -120,7 +120,10 @@ class Gossip:
             return values.astype(float)
         rounds = self._scheduled(range(self.schedule.n_mixing))
         mass = await self._mix(np.append(values, 1), rounds, self.schedule.momentum)
-        return (mass[:-1] * (self.size / mass[-1])).reshape(values.shape)
+        sums = mass[:-1]
+        return np.multiply(
+            sums, self.size / mass[-1], out=sums if sums.flags.writeable else None
+        ).reshape(values.shape)
 
     async def total(self, values: Floats, agreed: bool = True) -> Floats:
         """The sum over all nodes; if `agreed`, the same on each to the last bit."""
@@ -147,7 +150,7 @@ class Gossip:
         """
         if self.settings.protocol == "allreduce":
             return values
-        return (await self.announce(values.flatten() if self.is_first else None)).reshape(
+        return (await self.announce(values.ravel() if self.is_first else None)).reshape(
             values.shape
         )
 

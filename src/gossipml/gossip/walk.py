@@ -1,5 +1,6 @@
 """The slides' GoLF loop: each round, send the current model to a random peer; update what arrives."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,7 @@ from gossipml.gossip.group import Gossip, Mass
 
 MAX_AGE = 2**24  # float32 counts exactly up to here
 STALE = 0.9
-FINISHED = -1
+FINISHED = math.inf  # the age of the model that ends the walk
 
 
 async def walk(
@@ -29,27 +30,34 @@ async def walk(
         for age in range(last_age):
             await node.pause(update(model, age))
         return model
-    arrived = [start.view(float)]
+    offer, draw = node.offer, gossip.random_neighbour
+    payload = start.view(float)
+    arrived = [payload]
     while not (gossip.is_first and age == last_age):
-        if arrived:
-            models = [payload.view(kind) for payload in arrived]
-            ages = [int(each[-1]) for each in models]
-            if FINISHED in ages:
-                # A node that was away would end with a model from long ago.
-                model = models[ages.index(FINISHED)] if age < STALE * last_age else model
-                break
+        # Of several models that arrive in one round, only the oldest would be sent on.
+        oldest, its_age = None, -1.0
+        for each in arrived:
+            each = each.view(kind)
+            if each.item(-1) > its_age:
+                oldest, its_age = each, each.item(-1)
+        if its_age == FINISHED:
+            # A node that was away would end with a model from long ago.
+            model = oldest if oldest is not None and age < STALE * last_age else model
+            break
+        if oldest is not None and age < last_age:
+            if merge and age:
+                model, age = (
+                    _mean_by_age([model, *(each.view(kind) for each in arrived)]),
+                    max(age, int(its_age)),
+                )
+            else:
+                model, age = oldest.copy(), int(its_age)
             if age < last_age:
-                oldest = max(ages)
-                if merge and age:
-                    model, age = _mean_by_age([model, *models], [age, *ages]), max(age, oldest)
-                else:  # of several that arrive in one round, only one would be sent on
-                    model, age = models[ages.index(oldest)].copy(), oldest
-                if age < last_age:
-                    await node.pause(update(model, age))
-                    age += 1
-                model[-1] = age
-                payload = model.view(float)
-        node.offer(gossip.random_neighbour(), tag, payload, resend=False)
+                await node.pause(update(model, age))
+                age += 1
+            model[-1] = age
+            payload = model.view(float)
+        offer(draw(), tag, payload, False)
         await node.next_round()
         arrived = await node.arrivals(tag)
     last_word = np.append(model[:-1], kind.type(FINISHED)).view(float)
@@ -58,7 +66,8 @@ async def walk(
     return model
 
 
-def _mean_by_age(models: list[Mass], ages: list[int]) -> Mass:
+def _mean_by_age(models: list[Mass]) -> Mass:
+    ages = [model.item(-1) for model in models]
     total = sum(ages)
     mean = models[0] * (ages[0] / total)
     for model, age in zip(models[1:], ages[1:], strict=True):

@@ -168,9 +168,9 @@ class SimulatedNode(Node):
             self.simulation.woken.append((max(self.clock, arrival), self.rank))
 
     def _unanswered(self) -> Collection[int]:
-        self._answers = {
-            target: time for target, time in self._answers.items() if time > self.clock
-        }
+        for target, time in tuple(self._answers.items()):
+            if time <= self.clock:
+                del self._answers[target]
         return self._answers
 
     async def receive(self, source: int, tag: int) -> Floats:
@@ -187,19 +187,25 @@ class SimulatedNode(Node):
         agenda = self.simulation.agenda
         if self.simulation.woken or (agenda and agenda[0][0] < self.clock):
             await self._let_others_catch_up()
-        arrived: list[Letter] = []
+        if not self.mailbox:
+            return []
+        arrived: list[Floats] = []
         kept: list[Letter] = []
         held_up = set()
         for letter in self.mailbox:
             if letter[1] == tag and letter[2] > self.clock:
                 held_up.add(letter[0])  # what its sender sent later must not overtake it
-            (arrived if letter[1] == tag and letter[0] not in held_up else kept).append(letter)
+            if letter[1] != tag or letter[0] in held_up:
+                kept.append(letter)
+            elif letter[3] is not _NOTHING:
+                arrived.append(letter[3])
         self.mailbox = kept
-        return [payload for _, _, _, payload in arrived if payload is not _NOTHING]
+        return arrived
 
-    async def _let_others_catch_up(self) -> None:
+    @types.coroutine
+    def _let_others_catch_up(self) -> Generator[None, None, None]:
         heapq.heappush(self.simulation.agenda, (self.clock, self.rank))
-        await _give_way()
+        yield
 
     async def _allreduce(self, values: Floats) -> Floats:
         simulation, members = self.simulation, self.members

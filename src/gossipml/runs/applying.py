@@ -26,7 +26,7 @@ def embed(stored: Contents, shard: Shard, threads: int = 1) -> Floats:
     if command in ("mds", "spectral"):
         refuse_negative_entries(rows, numbers, "distances" if command == "mds" else "affinities")
     operand = Operand(rows, datasets.get("mean"), squared=command == "mds", threads=threads)
-    embedding = operand.times(datasets["components"].T)
+    embedding = np.ascontiguousarray(operand.times(datasets["components"].T))
     if command == "spectral":  # Nyström: the mean of the neighbours' places, over the eigenvalue
         degrees = operand.times(np.ones((operand.width, 1)))
         embedding /= np.where(degrees, degrees, 1)

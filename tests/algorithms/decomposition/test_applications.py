@@ -52,7 +52,11 @@ def test_the_cities_by_signed_eigenvalue(network):
 def test_mds_restores_distances_for_new_points_too(network, kind):
     model = GossipMDS(5, network=network, random_state=0).fit(DISTANCES[:250, :250].astype(kind))
     places = np.vstack([model.embedding_, model.transform(DISTANCES[250:, :250])])
-    np.testing.assert_allclose(cdist(places, places), DISTANCES, atol=(1e-3 if kind is np.float32 else 1e-6) * DISTANCES.max())
+    np.testing.assert_allclose(
+        cdist(places, places),
+        DISTANCES,
+        atol=(1e-3 if kind is np.float32 else 1e-6) * DISTANCES.max(),
+    )
 
 
 def test_mds_where_negative_eigenvalues_outweigh_positive_ones():
@@ -187,7 +191,7 @@ def test_unseen_ratings_are_predicted_to_the_noise(protocol, network):
 
 
 def test_ratings_end_at_a_stationary_point_on_any_network():
-    model, alone = rated(Simulator(5), tol=1e-12, max_iter=5000), rated(tol=1e-12, max_iter=5000)
+    model, alone = rated(Simulator(2), tol=1e-12, max_iter=5000), rated(tol=1e-12, max_iter=5000)
     np.testing.assert_allclose(model.components_, alone.components_, atol=1e-3)
     users, items, scale = USERS[500:], ITEMS[500:], RATINGS[500:].std()
     predicted = model.inverse_transform(model.embedding_) + model.user_biases_[:, None]

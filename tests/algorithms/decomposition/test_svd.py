@@ -131,6 +131,7 @@ def test_whitening_without_variance_gives_no_nan():
 @pytest.mark.parametrize("kind", [GossipSVD, GossipPCA])
 def test_a_sparse_matrix_is_never_made_dense(kind):
     rows = random_array((1000, 100_000), density=1e-3, format="csr", random_state=0)
+    rows = csr_array(rows * (1 / np.arange(1, 1001))[:, None])
     tracemalloc.start()
     model = kind(4, network=Simulator(2), random_state=0).fit(rows)
     peak = tracemalloc.get_traced_memory()[1]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from gossipml import GossipClassifier, kernels
+from gossipml import GossipClassifier
 from gossipml.algorithms.learning.models import Network
 
 LINEAR = ["logistic", "svm", "perceptron"]
@@ -29,14 +29,6 @@ def numerical_gradient(function, point, step=1e-6):
     nudges = step * np.eye(point.size).reshape(-1, *point.shape)
     slopes = [(function(point + nudge) - function(point - nudge)) / 2 / step for nudge in nudges]
     return np.reshape(slopes, point.shape)
-
-
-@pytest.fixture(params=kernels.supported_variants())
-def kernel(request, monkeypatch):
-    monkeypatch.setenv("GOSSIPML_KERNEL", request.param)
-    kernels.kernel.cache_clear()
-    yield kernels.kernel()
-    kernels.kernel.cache_clear()
 
 
 @pytest.mark.parametrize("model", LINEAR)

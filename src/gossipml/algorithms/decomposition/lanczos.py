@@ -13,6 +13,7 @@ import numpy as np
 from gossipml.arrays import Floats
 from gossipml.errors import DivergenceError
 from gossipml.gossip.group import Gossip
+from gossipml.kernels.products import times, transposed_times
 
 BLOCK = 8
 NOISE = 1e-11  # of a gossiped product, relative to the largest eigenvalue
@@ -86,6 +87,7 @@ class Basis:
         rng: np.random.Generator,
     ) -> None:
         self.gossip, self.problem, self.k, self.rng = gossip, problem, k, rng
+        self.threads = gossip.node.threads
         self.n_locked = self.size = len(locked)
         room, self.capacity = problem.dimension - len(locked), k + max(3 * k // 2, 12 * block)
         self.complete = self.capacity + block > room  # then one block spans the whole space
@@ -102,13 +104,13 @@ class Basis:
     async def _without(self, block: Floats, n_last: int) -> Floats:
         """Take out the last vectors, along which nearly all of a new product lies, and note how much."""
         basis = self.vectors[self.size - n_last : self.size]
-        along = await self.gossip.exact_total(basis @ block)
+        along = await self.gossip.exact_total(times(basis, block, self.threads))
         if self.gossip.is_first:
             end = self.size - self.n_locked
             self.projected[:end, end - self.block : end] = 0
             self.projected[end - n_last : end, end - self.block : end] = along
             self.norm = max(self.norm, abs(along).max())
-        return block - basis.T @ along
+        return block - transposed_times(basis, along, self.threads)
 
     async def _orthonormal(self, block: Floats) -> tuple[Floats, Floats]:
         """Q, and on the first node R, where Q R is the block's part outside the basis."""
@@ -135,9 +137,9 @@ class Basis:
             ]
 
         for _ in range(12):
-            sums = np.vstack([basis @ block, block.T @ block])
+            sums = np.vstack([times(basis, block, self.threads), block.T @ block])
             along, whitening, spent, clean = await self.gossip.decide(sums, whiten)
-            block = (block - basis.T @ along) @ whitening
+            block = (block - transposed_times(basis, along, self.threads)) @ whitening
             if clean[0]:
                 return block, factor
             block[:, spent > 0] = self._random(int(spent.sum()))
@@ -205,5 +207,5 @@ class Basis:
             if size >= k
             else False
         )
-        kept = k if error <= tol else self.k + (size - self.k) // 4
+        kept = k if error <= tol else self.k + (size - self.k) // 3
         return [values[:kept], rotation[:, :kept], np.array([error, repeats], float)]

@@ -102,7 +102,7 @@ async def classical_scaling(
             f"a point's distance from itself must be 0, but row {numbers[row]} has {diagonal[row]:g}; "
             "are these similarities?"
         )
-    operand, scale = Operand(rows, mean, far=False, squared=True), mean.sum() or 1
+    operand, scale = Operand(rows, mean, squared=True, threads=gossip.node.threads), mean.sum() or 1
 
     async def apply(vectors: Floats) -> Floats:
         product = await gossip.total(operand.transposed_times(vectors), agreed=False)
@@ -125,7 +125,7 @@ async def spectral_embedding(
     n_values = await _refuse_misshapen(gossip, shard, k, "affinities")
     numbers = shard.numbers_of(slice(None))
     rows = _without_loops(shard.rows, numbers)
-    operand = Operand(rows)
+    operand = Operand(rows, threads=gossip.node.threads)
     degrees = await gossip.exact_total(operand.transposed_times(np.ones((len(numbers), 1)))[:, 0])
     if k > (n_linked := np.count_nonzero(degrees)):
         raise InputError(f"k is {k}, but only {n_linked} vertices have an edge")

@@ -158,8 +158,8 @@ async def _walk(
     users, shares = np.zeros((ratings.shape[0], len(penalties))), 1 / np.maximum(counts, 1)
     entries = ratings.indptr, ratings.indices, ratings.data
 
-    def update(y: Floats, rows: Integers, left: float) -> float:
-        rate = settings.learning_rate or WALK_RATE * left
+    def update(y: Floats, rows: Integers, factor: float) -> float:
+        rate = settings.learning_rate or WALK_RATE * factor
         kernel().ratings_update(y, users, rows, *entries, penalties, shares, rate)
         return 3 * len(penalties) * len(rows) * ratings.nnz / len(users)
 

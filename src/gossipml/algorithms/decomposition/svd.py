@@ -1,6 +1,6 @@
 """The leading singular vectors: from the Gram matrix where that is small, or else by Lanczos.
 
-Both end alike, with the exact SVD of A V. That makes the values' error the square of the vectors'.
+Both end alike, with the exact SVD of A V or of U'A. That makes the values' error the square of the vectors'.
 """
 
 from dataclasses import dataclass
@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.decomposition.lanczos import Limits, Problem, Progress, eigenpairs
+from gossipml.algorithms.decomposition.lanczos import STEEP, Limits, Problem, Progress, eigenpairs
 from gossipml.algorithms.decomposition.operand import Operand
 from gossipml.arrays import Floats, is_sparse
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
+from gossipml.kernels.products import times
 from gossipml.shard import block
 
 MAX_GRAM_WIDTH = 8192
@@ -26,6 +27,7 @@ class Whole:
     n_rows: int
     n_values: int
     squares: float  # the sum over A's entries
+    far: bool  # whether a mean is taken out that is large beside the spread
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,10 @@ def suits_gram(operand: Operand, whole: Whole, k: int, n_nodes: int) -> bool:
 
 def signs_of(vectors: Floats) -> Floats:
     """For each row: the sign of its largest entry, or of the first among near ties."""
-    sizes = abs(vectors)
-    first = (sizes >= (1 - TIE) * sizes.max(1, keepdims=True)).argmax(1)
-    return np.where(vectors[np.arange(len(vectors)), first] < 0, -1.0, 1.0)
+    leading = [
+        vector[(abs(vector) >= (1 - TIE) * abs(vector).max()).argmax()] for vector in vectors
+    ]
+    return np.where(np.less(leading, 0), -1.0, 1.0)
 
 
 def _graded_svd(gram: Floats) -> tuple[Floats, Floats]:
@@ -72,11 +75,9 @@ def orthonormal(vectors: Floats) -> Floats:
     return np.linalg.qr(vectors)[0]
 
 
-async def rayleigh_ritz(
-    gossip: Gossip, operand: Operand, vectors: Floats, k: int, kind: Any = np.float64
-) -> Factors:
+async def rayleigh_ritz(gossip: Gossip, operand: Operand, vectors: Floats, k: int) -> Factors:
     """The best k within the span of these orthonormal columns."""
-    products = operand.times(vectors, kind)
+    products = operand.times(vectors)
     await gossip.node.pause(operand.rows.size * vectors.shape[1])
 
     def rotate(gram: Floats) -> list[Floats]:
@@ -86,7 +87,9 @@ async def rayleigh_ritz(
         return [values[:k], np.multiply(components, signs, out=components), rotation[:k] * signs]
 
     values, components, rotation = await gossip.decide(products.T @ products, rotate)
-    return Factors(values, components, products @ rotation.T)
+    for start in range(0, len(products), 4096):  # in place, since this may be as large as the rows
+        products[start : start + 4096, :k] = products[start : start + 4096] @ rotation.T
+    return Factors(values, components, np.ascontiguousarray(products[:, :k]))
 
 
 async def _symmetric_total(gossip: Gossip, term: Floats) -> Floats:
@@ -104,7 +107,7 @@ async def _leading(gossip: Gossip, gram: Floats, k: int) -> tuple[Floats, Floats
     scale = gram.trace() or 1
 
     async def apply(vectors: Floats) -> Floats:
-        return gram @ vectors / scale
+        return times(gram, vectors) / scale
 
     alone, problem = gossip.alone(), Problem(apply, len(gram), len(gram), gram.size)
     values, vectors = await eigenpairs(alone, problem, k, Limits(1e-10, 10**5), Progress(alone))
@@ -127,10 +130,10 @@ async def by_gram(
     kind, most_error, least = (np.float32, 1e-5, 1e-6) if single else (np.float64, 1e-8, 1e-8)
     work = operand.n_rows * operand.width**2 / 2
     await gossip.node.pause(work)
-    gram = await _symmetric_total(gossip, operand.gram(kind))
+    gram = await _symmetric_total(gossip, operand.gram(kind, whole.far))
     leading = await _leading(gossip, gram, k) if gossip.is_first else ()
     squares, vectors = await gossip.decide(np.empty(0), lambda _: list(leading))
-    found = await rayleigh_ritz(gossip, operand, vectors, k, kind)
+    found = await rayleigh_ritz(gossip, operand, vectors, k)
     # The Gram matrix squares the condition number. How far its values are from A's own shows the harm.
     error = (
         abs(np.square(found.values) / squares - 1).max() if squares[-1] > least * squares[0] else 1
@@ -162,6 +165,13 @@ async def whole_columns(gossip: Gossip, own: Floats, places: Any, length: int) -
     return await gossip.exact_total(columns)
 
 
+def _factored(sums: Floats) -> list[Floats]:
+    """The singular values and right vectors of U'A, given A'U of full rank."""
+    values, rotation = _graded_svd(sums.T @ sums)
+    components = rotation / values[:, None] @ sums.T
+    return [values, np.multiply(components, signs_of(components)[:, None], out=components)]
+
+
 async def by_lanczos(
     gossip: Gossip, operand: Operand, whole: Whole, k: int, limits: Limits, progress: Progress
 ) -> Factors:
@@ -173,7 +183,8 @@ async def by_lanczos(
         part = slice(own.start, own.stop)
 
         async def apply(vectors: Floats) -> Floats:
-            product = operand.gram_times(await whole_columns(gossip, vectors, part, width))
+            columns = await whole_columns(gossip, vectors, part, width)
+            product = operand.transposed_times(operand.times(columns))
             return (await gossip.total(product, agreed=False))[part] * scale
 
         problem = Problem(apply, width, len(own), work, squared=True)
@@ -186,7 +197,10 @@ async def by_lanczos(
             return operand.times(await gossip.total(operand.transposed_times(vectors))) * scale
 
         problem = Problem(apply, whole.n_rows, operand.n_rows, work, squared=True)
-        _, left = await eigenpairs(gossip, problem, k, limits, progress)
+        squares, left = await eigenpairs(gossip, problem, k, limits, progress)
+        if squares[-1] > STEEP * squares[0]:
+            values, components = await gossip.decide(operand.transposed_times(left.T), _factored)
+            return Factors(values, components, operand.times(components.T))
         (vectors,) = await gossip.decide(
             operand.transposed_times(left.T), lambda sums: [orthonormal(sums)]
         )

@@ -52,9 +52,14 @@ async def truncated_svd(
     refuse_large_k(k, n_rows, rows.shape[1])
     moments = await columns.moments(gossip, rows, n_rows)
     variance, offset = moments.variance.sum(), np.square(moments.mean).sum()
-    whole = svd.Whole(n_rows, n_values, float(n_rows * (variance + (not centred) * offset)))
+    whole = svd.Whole(
+        n_rows,
+        n_values,
+        float(n_rows * (variance + (not centred) * offset)),
+        centred and offset > 4 * variance,
+    )
     mean = moments.mean if centred else None
-    operand = Operand(rows, mean, far=offset > 4 * variance, threads=gossip.node.threads)
+    operand = Operand(rows, mean, threads=gossip.node.threads)
     solver = settings.walk or settings.svd_solver
     if solver == "auto":
         solver = "gram" if svd.suits_gram(operand, whole, k, gossip.size) else "lanczos"

@@ -41,26 +41,29 @@ class Route:
     async def walk(
         self, start: Floats, update: Callable[[Floats, Integers, float], float]
     ) -> Floats:
-        """The first node's Y. `update` is given Y, some rows, and the share of the walk that is left."""
+        """The first node's Y. `update` is given Y, some rows, and a factor for its step.
+
+        The factor falls to 0. It also grows with the time since Y was last here, which Y carries for
+        each node: otherwise chance, or a well-linked node, would weight the rows unevenly.
+        """
+        gossip, served = self.gossip, start.size + self.gossip.place
 
         def visit(model: Floats, age: int) -> float:
-            rows = next(self._visits)
+            rows, owed = next(self._visits), min(age + 1 - model.item(served), 4 * gossip.size)
+            model[served] += owed
+            factor = (1 - age / self.n_hops) * owed / gossip.size
             return (
-                update(model[:-1].reshape(start.shape), rows, 1 - age / self.n_hops)
-                if len(rows)
-                else 0
+                update(model[: start.size].reshape(start.shape), rows, factor) if len(rows) else 0
             )
 
-        gossip = self.gossip
-        model = await walk(
-            gossip, np.append(start, 0), self.n_hops, visit, gossip.settings.walk == "merge"
-        )
+        model = np.append(start, np.zeros(gossip.size + 1))
+        model = await walk(gossip, model, self.n_hops, visit, gossip.settings.walk == "merge")
         model = await gossip.announce(model if gossip.is_first else None)
         if not abs(model).max() < 1e100:
             raise DivergenceError(
                 "the walk diverged: lower the learning rate, or leave it to the default"
             )
-        return model[:-1].reshape(start.shape)
+        return model[: start.size].reshape(start.shape)
 
 
 async def by_walking(
@@ -77,13 +80,13 @@ async def by_walking(
         gossip, operand.n_rows, whole.n_rows, settings.epochs, max(VISITS, 3 * whole.n_rows)
     )
     unit = math.sqrt(whole.n_rows / whole.squares) if whole.squares else 1  # rows of mean square 1
-    first_rate = min(0.1, 300 / route.n_visits) if deflating else 0.3
+    first_rate = min(0.1, 100 / route.n_visits) if deflating else 0.3
     x = np.zeros((operand.n_rows, n_vectors)) if printed_rate else None
 
-    def update(model: Floats, rows: Integers, left: float) -> float:
+    def update(model: Floats, rows: Integers, factor: float) -> float:
         y, energy = model[:-n_vectors].reshape(n_vectors, width), model[-n_vectors:]
         own = None if x is None else x[rows]
-        arguments = y, operand.take(rows) * unit, own, printed_rate or first_rate * left
+        arguments = y, operand.take(rows) * unit, own, printed_rate or first_rate * factor
         if deflating:
             kernel().deflating_update(*arguments, energy)
         else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gossipml.algorithms.learning.models import Model, Network
 from gossipml.algorithms.learning.plan import Plan
-from gossipml.arrays import Integers, Labels, Rows, Singles
+from gossipml.arrays import Integers, Labels, Rows, Singles, aligned_empty
 from gossipml.errors import InputError
 from gossipml.kernels import kernel
 
@@ -19,9 +19,9 @@ LONGEST_GRADIENT = (
 
 
 def aligned_zeros(size: int) -> Singles:
-    """On a cache line, where vectors load fastest."""
-    memory = np.zeros(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size]
+    zeros = aligned_empty((size,), np.float32)
+    zeros.fill(0)
+    return zeros
 
 
 class Learner(ABC):

@@ -49,7 +49,7 @@ def make_plan(
     # Where several nodes' steps are averaged, the noise falls and the step can grow.
     n_averaged = 1 if protocol == "walk" else n_nodes
     # Nodes with like shards drift apart slowly, and can exchange less often.
-    patience = max(1, int(0.5 / max(skew, 1 / 16)))
+    patience = max(1, int(0.5 / max(skew, 1 / 32)))
     if is_linear(settings):
         batch_size, steps = 1, LINEAR_STEPS
         # An exchange costs the whole model, and a sparse row touches little of it.

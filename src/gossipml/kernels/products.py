@@ -1,0 +1,84 @@
+"""A large matrix, dense or sparse, times a few float64 columns, on a rank's threads."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from gossipml.arrays import Floats, Matrix, Rows, aligned_empty, is_sparse
+from gossipml.kernels import kernel
+from gossipml.kernels.threads import in_order
+
+VALUES_PER_THREAD = 2**18
+
+
+def _parts(length: int, n_values: int, threads: int) -> list[slice]:
+    """Of whole slabs. Each entry of the result is summed by one thread, so their number changes nothing."""
+    height, count = kernel().SLAB_HEIGHT, min(threads, n_values // VALUES_PER_THREAD + 1)
+    step = height * max(1, math.ceil(length / count / height))
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def _in_strips(vectors: Floats) -> Floats:
+    width = kernel().STRIP_COLUMNS
+    strips = aligned_empty((-(-vectors.shape[1] // width), len(vectors), width))
+    for number, strip in enumerate(strips):
+        columns = vectors[:, number * width : (number + 1) * width]
+        strip[:, : columns.shape[1]], strip[:, columns.shape[1] :] = columns, 0
+    return strips
+
+
+def _dense_product(
+    rows: Rows, vectors: Floats, shift: Floats | None, squared: bool, transposed: bool, threads: int
+) -> Floats:
+    length, count = rows.shape[transposed], vectors.shape[1]
+    block = _in_strips(vectors)
+    out = np.zeros((length + kernel().SLAB_HEIGHT, len(block) * kernel().STRIP_COLUMNS))
+    shifts = np.zeros(rows.shape[1]) if shift is None else shift
+
+    def multiply(part: slice) -> None:
+        own = (rows[:, part], shifts[part]) if transposed else (rows[part], shifts)
+        kernel().add_dense_product(*own, squared, transposed, block, out[part.start :])
+
+    deque(in_order(multiply, _parts(length, rows.size, threads), threads), maxlen=0)
+    return out[:length, :count]
+
+
+def times(
+    rows: Matrix,
+    vectors: Floats,
+    threads: int = 1,
+    shift: Floats | None = None,
+    squared: bool = False,
+) -> Floats:
+    """A V, where A is the rows or, if they are dense, their squares; less `shift` in each row."""
+    if not is_sparse(rows):
+        return _dense_product(rows, vectors, shift, squared, False, threads)
+    block, out = _in_strips(vectors), np.empty((rows.shape[0], vectors.shape[1]))
+
+    def multiply(part: slice) -> None:
+        starts = rows.indptr[part.start : part.stop + 1]
+        kernel().sparse_times(starts, rows.indices, rows.data, block, out[part])
+
+    deque(in_order(multiply, _parts(len(out), rows.nnz, threads), threads), maxlen=0)
+    return out if shift is None else np.subtract(out, shift @ vectors, out=out)
+
+
+def transposed_times(
+    rows: Matrix,
+    vectors: Floats,
+    threads: int = 1,
+    shift: Floats | None = None,
+    squared: bool = False,
+) -> Floats:
+    """A' U, likewise."""
+    if not is_sparse(rows):
+        return _dense_product(rows, vectors, shift, squared, True, threads)
+    block = np.ascontiguousarray(vectors)
+    out = aligned_empty((rows.shape[1], vectors.shape[1]))
+    if shift is None:
+        out.fill(0)
+    else:
+        np.dot(shift[:, None], -block.sum(0, keepdims=True), out=out)
+    kernel().sparse_transposed_times(rows.indptr, rows.indices, rows.data, block, out)
+    return out
