@@ -56,6 +56,7 @@ def test_ratings_as_people_save_them(tmp_path, text):
         (lines("{},{},{}\n") + "5,6,nan\n", "line 5: "),
         (lines("{},{},{}\n") + ",6,1\n", "line 5: "),
         (lines("{};{};{}\n") + "5;6;1,234\n", "line 5: "),
+        ("item,rating\n1,2\n", "lacks a column"),
         ("1,2,3".encode("utf-16"), "neither HDF5 nor UTF-8"),
         ("%%MatrixMarket matrix coordinate real general\n3 3 1\n1 2 1\n", "Matrix Market"),
     ],
@@ -79,6 +80,11 @@ def test_edges_between_names(tmp_path, heading):
 )
 def test_numbered_vertices(tmp_path, text, vertices):
     assert entries.adjacency(read(tmp_path, text, False), "edges")[1].tolist() == vertices
+
+
+def test_a_weight_that_is_missing_among_others(tmp_path):
+    with pytest.raises(InputError, match="partly missing, but edges has nan between 1 and 2"):
+        entries.adjacency(read(tmp_path, "0,1,5\n1,2,\n", False), "edges")
 
 
 def test_gml_with_a_repeated_edge_and_an_isolated_vertex(tmp_path):

@@ -77,7 +77,8 @@ def conclude(
     if launched_rank() == 0:
         if warning:
             print(f"gossipml: warning: {warning}", file=sys.stderr)
-        print(json.dumps(summary) if as_json else "\n".join(lines), flush=True)
+        text, encoding = "\n".join(lines), sys.stdout.encoding or "utf-8"
+        print(json.dumps(summary) if as_json else text.encode(encoding, "replace").decode(encoding), flush=True)
 
 
 def counted(count: int, noun: str) -> str:

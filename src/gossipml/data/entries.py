@@ -70,9 +70,10 @@ def adjacency(records: Records, name: str) -> tuple[Matrix, Rows]:
 
     if not len(records.values):
         raise InputError(f"{name} holds no edges; it must have lines of `{EDGES_FORM}`")
-    for at in np.flatnonzero(records.values < 0)[:1]:
+    missing = np.isnan(records.values)
+    for at in np.flatnonzero((records.values < 0) | (missing & ~missing.all()))[:1]:
         raise InputError(
-            f"affinities cannot be negative, but {name} has {records.values[at]:g} between "
+            f"affinities cannot be negative or partly missing, but {name} has {records.values[at]:g} between "
             f"{records.row_names[records.rows[at]]} and {records.column_names[records.columns[at]]}"
         )
     named = as_names(np.concatenate([records.row_names, records.column_names]))

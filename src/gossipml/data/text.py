@@ -119,6 +119,8 @@ def _layout(sample: list[str]) -> tuple[str, int, list[int]]:
             next((at for at, field in enumerate(fields) if role.fullmatch(field.lower())), -1)
             for role in _ROLES
         ]
+        if len(fields) == 2 and named[2] >= 0 and max(named[:2]) >= 0:
+            raise csv.Error(f"the heading {separator.join(fields)!r} lacks a column")
         if min(named[:2]) >= 0 and not all(len(field) == 1 for field in fields):
             others = [
                 at
