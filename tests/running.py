@@ -34,8 +34,8 @@ def process(command, **variables):
     return subprocess.CompletedProcess(command, child.returncode, out, err)
 
 
-def mpirun(n_ranks, command, **variables):
-    command, environment = launch_command(n_ranks, command)
+def mpirun(n_ranks, command, surviving=False, **variables):
+    command, environment = launch_command(n_ranks, command, surviving)
     defaults = {name: value for name, value in environment.items() if name not in os.environ}
     return process(command, **defaults | variables)
 

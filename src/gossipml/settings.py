@@ -382,6 +382,20 @@ class SpectralSettings(SolverSettings):
 
 
 @dataclass(frozen=True)
+class RecoverySettings:
+    checkpoint: str | None = setting(
+        None, "save there as the run goes and on a signal; resume from there", str, metavar="DIR"
+    )
+    checkpoint_every: float = setting(60.0, "seconds between checkpoints", float, metavar="S")
+    balance: str = setting(
+        "auto",
+        "move rows of a shared file from slow ranks to fast ones",
+        str,
+        choices=("auto", "off"),
+    )
+
+
+@dataclass(frozen=True)
 class PartitionSettings:
     partition: str = setting(
         "contiguous",

@@ -29,6 +29,7 @@ class FreeLloyd(Lloyd):
     async def descend(self, good_enough: GoodEnough | None = None) -> str:
         """Run free until the vote says that all is still; then check that with one agreed step."""
         while self.iterations_left:
+            self.keep()
             if self.iterations_left > 1 and not self._can_relocate():
                 await self._run_free(good_enough)
             before, stable = self.inertia, self._n_changed == 0
@@ -55,6 +56,7 @@ class FreeLloyd(Lloyd):
             nonlocal old, before, n_still
             self._n_changed, inertia = round(outcome[CHANGED]), outcome[INERTIA]
             self._record(old, self.centroids, inertia, outcome[MOVE])
+            self.keep()
             n_still = n_still + 1 if not self._n_changed or outcome[MOVE] <= self._small_move else 0
             enough = good_enough is not None and inertia <= before and good_enough(before, inertia)
             old, before = self.centroids, inertia

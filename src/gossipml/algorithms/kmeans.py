@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from gossipml.algorithms.paper import PaperLloyd
 from gossipml.arrays import Floats, Labels
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
+from gossipml.kernels.nearest import nearest_labels
 from gossipml.settings import KMeansSettings
 from gossipml.shard import Shard
 
@@ -64,31 +66,45 @@ async def kmeans(
             "every row has a weight of zero" + settings.spherical * ", or is all zeros"
         )
     seeded = isinstance(settings.init, str)
-    best = None
-    for attempt in range(settings.n_init if seeded else 1):
+    kept = await gossip.recall("kmeans")
+    if kept and kept["n_rows"] != n_rows:  # rows were lost, so no earlier inertia compares any more
+        kept = {name: kept[name] for name in ("attempt", "centroids", "history")}
+    best = await _earlier_best(gossip, shard, kept, int(n_rows))
+    for attempt in range(kept.get("attempt", 0), settings.n_init if seeded else 1):
         rng = np.random.default_rng([gossip.seed, attempt, 1])
-        start, history = await _recall(gossip, settings)
+        start = kept.get("centroids")
         if start is None:
             start = await _seed(gossip, shard, settings, rng) if seeded else settings.init
         lloyd = PROTOCOLS.get(settings.protocol, Lloyd)(gossip, shard, start, settings, rng, report)
-        lloyd.history += history
-        found = await _from_start(lloyd, int(n_rows))
+        lloyd.outer |= {"attempt": attempt, "n_rows": n_rows} | _to_keep(best)
+        await lloyd.begin(kept)
+        found, kept = await _descend(lloyd, int(n_rows)), {}
         if best is None or found.inertia < best.inertia * (1 - 1e-9):
             best = found
     assert best is not None
     return best
 
 
-async def _recall(
-    gossip: Gossip, settings: KMeansSettings
-) -> tuple[Floats | None, list[Iteration]]:
-    """After a member's death: the codebook and history with which to go on, if there are any."""
-    if not gossip.node.lost_ranks or settings.n_init > 1 or settings.measure:
-        return None, []
-    centroids, history = gossip.node.memory.get("kmeans", (np.empty((0, 0)), []))
-    centroids = await gossip.announce_array(centroids if gossip.is_first else None)
-    history = await gossip.announce_json(lambda: history[: settings.max_iter - 1])
-    return centroids if len(centroids) else None, [Iteration(*step) for step in history]
+def _to_keep(best: Clustering | None) -> dict[str, Any]:
+    if best is None:
+        return {}
+    facts = best.inertia, best.history, best.stop_reason, best.rec, best.n_empty
+    return {"earlier centroids": best.centroids, "earlier": facts}
+
+
+async def _earlier_best(
+    gossip: Gossip, shard: Shard, kept: dict[str, Any], n_rows: int
+) -> Clustering | None:
+    """Of the starts that were done when the run was interrupted."""
+    if "earlier" not in kept:
+        return None
+    centroids, (inertia, steps, stop_reason, rec, n_empty) = (
+        np.array(kept["earlier centroids"]),
+        kept["earlier"],
+    )
+    labels = nearest_labels(shard.rows, centroids, gossip.node.threads)
+    history = [Iteration(*step) for step in steps]
+    return Clustering(centroids, labels, n_rows, inertia, history, stop_reason, rec, n_empty, [])
 
 
 async def _seed(
@@ -121,8 +137,7 @@ def refuse_shapes(settings: KMeansSettings, n_rows: int, width: int) -> None:
         )
 
 
-async def _from_start(lloyd: Lloyd, n_rows: int) -> Clustering:
-    await lloyd.begin()
+async def _descend(lloyd: Lloyd, n_rows: int) -> Clustering:
     if lloyd.settings.shift == "off" or len(lloyd.centroids) == 1:
         stop_reason = await lloyd.descend()
     elif lloyd.settings.shift == "paper":

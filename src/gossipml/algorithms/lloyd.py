@@ -1,7 +1,7 @@
 """Lloyd's iteration over all nodes: assign locally, add up by gossip, move the centroids."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,8 @@ class Lloyd:
         self.steps: list[tuple[Floats, Floats]] = []  # codebooks before and after, to measure
         self._n_shifted = self._n_changed = 0
         self._rec: float | None = None
+        # The variables of the loops around `descend`, which are kept with the codebook.
+        self.outer: dict[str, Any] = {}
 
     @property
     def centroids(self) -> Floats:
@@ -73,9 +75,35 @@ class Lloyd:
     def iterations_left(self) -> int:
         return self.settings.max_iter - len(self.history)
 
-    async def begin(self) -> None:
+    async def begin(self, kept: dict[str, Any]) -> None:
+        """From the start, or from the top of the iteration that was `kept`."""
         await self.jump_to(self.centroids)
         self._small_move = self._tolerated_move()
+        self.history += [Iteration(*step) for step in kept.get("history", [])]
+        if "iteration" in kept:
+            self._small_move, self._n_changed, self._n_shifted, self.rng.bit_generator.state = kept[
+                "iteration"
+            ]
+            self.outer |= kept
+
+    def keep(self) -> None:
+        if not self.settings.measure:  # which needs every node's codebooks from the start
+            variables = (
+                self._small_move,
+                self._n_changed,
+                self._n_shifted,
+                self.rng.bit_generator.state,
+            )
+            own = {
+                "centroids": self.centroids,
+                "history": list(self.history),
+                "iteration": variables,
+            }
+            self.gossip.keep("kmeans", self.outer | own)
+
+    async def _before_iterating(self) -> None:
+        self.keep()
+        await self.gossip.compare_paces()
 
     async def jump_to(self, centroids: Floats, n_shifted: int = 0) -> None:
         """Take centroids that no iteration led to."""
@@ -90,6 +118,7 @@ class Lloyd:
         """Iterate until converged or good enough. Returns why it stopped."""
         reason = None
         while self.iterations_left and not reason:
+            await self._before_iterating()
             before, stable = self.inertia, self._n_changed == 0
             reason = self._reason_to_stop(await self._iterate(), before, stable, good_enough)
         await self._make_exact()
@@ -111,13 +140,14 @@ class Lloyd:
 
         On large data without clear clusters, plain steps creep one way for hundreds of iterations.
         """
-        velocity = None
         while self.iterations_left > SETTLING_ITERATIONS and not self._can_relocate():
+            await self._before_iterating()
             old, before = self.centroids, self.inertia
-            step = await self._iterate(velocity)
+            step = await self._iterate(self.outer.get("velocity"))
             if not step.changed or step.move <= self._small_move:
                 return
-            velocity = MOMENTUM * (self.centroids - old) if step.inertia < before else None
+            velocity = MOMENTUM * (self.centroids - old)
+            self.outer["velocity"] = velocity if step.inertia < before else None
 
     async def _iterate(self, velocity: Floats | None = None) -> Iteration:
         old, self._was_exact = self.centroids, self._exact
@@ -148,7 +178,6 @@ class Lloyd:
         )
         self._n_shifted = 0
         self.history.append(step)
-        node.memory["kmeans"] = self.centroids, self.history
         if self.settings.measure:
             self.steps.append((old, new))
         if self.report:

@@ -1,5 +1,7 @@
 """Algorithm 1 of Fellus, Picard and Gosselin (2013): every node keeps a codebook of its own."""
 
+from typing import Any
+
 import numpy as np
 
 from gossipml.algorithms.clusters import COUNT, RESIDUAL, WEIGHT
@@ -14,9 +16,9 @@ class PaperLloyd(Lloyd):
     rest. Here the first node's figures decide for all.
     """
 
-    async def begin(self) -> None:
-        await self.jump_to(self.centroids)
-        (self._small_move,) = await self._first_nodes(self._tolerated_move())
+    async def begin(self, kept: dict[str, Any]) -> None:
+        await super().begin(kept)
+        (self._small_move,) = await self._first_nodes(self._small_move)
 
     async def jump_to(self, centroids: Floats, n_shifted: int = 0) -> None:
         await self._assign(self.constrained(centroids))

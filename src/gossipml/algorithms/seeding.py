@@ -6,7 +6,7 @@ import numpy as np
 
 from gossipml.algorithms.clusters import COUNT, ERROR, WEIGHT, LocalClusters, means
 from gossipml.algorithms.passes import each_part, rows_with_lowest_keys
-from gossipml.arrays import Floats, Integers
+from gossipml.arrays import Floats, Integers, Rows
 from gossipml.gossip.group import Gossip
 from gossipml.kernels import kernel
 from gossipml.kernels.nearest import grid_around, plain_codebook
@@ -17,13 +17,18 @@ OVERSAMPLING = 2  # rows drawn per round, in units of K
 MIN_AVERAGED_ROWS = 5
 
 
-def exponentials(numbers: Integers, stream: int) -> Floats:
-    """An Exp(1) draw that is a function of the row number alone (SplitMix64's mixer)."""
+def scrambled(numbers: Rows, stream: int) -> Rows:
+    """64 bits that look random, for each number (SplitMix64's mixer)."""
     bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(stream)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(factor)
-    return -np.log(((bits >> np.uint64(12)).astype(float) + 0.5) * 2.0**-52)
+    return bits
+
+
+def exponentials(numbers: Integers, stream: int) -> Floats:
+    """An Exp(1) draw that is a function of the row number alone."""
+    return -np.log(((scrambled(numbers, stream) >> np.uint64(12)).astype(float) + 0.5) * 2.0**-52)
 
 
 async def draw_rows(
@@ -66,6 +71,7 @@ async def kmeans_parallel(
         async for _ in each_part(gossip.node, shard, len(drawn), work):
             pass
         candidates = np.concatenate([candidates, drawn])
+        await gossip.compare_paces()
     if not len(candidates):
         return candidates
 

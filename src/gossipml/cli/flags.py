@@ -1,15 +1,24 @@
 """Flags made from the declared settings, and those that say where a job runs."""
 
 import argparse
+import contextlib
 import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gossipml.errors import InputError
-from gossipml.network.launcher import STATUS_FILE, launch
-from gossipml.network.world import launched_size, mpi_world
-from gossipml.settings import PartitionSettings, Rule, SimulatorSettings, declared, gather
+from gossipml.network import signals
+from gossipml.network.launcher import launch
+from gossipml.network.world import STATUS_FILE, launched_size, mpi_world
+from gossipml.settings import (
+    PartitionSettings,
+    RecoverySettings,
+    Rule,
+    SimulatorSettings,
+    declared,
+    gather,
+)
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program, Result
@@ -102,6 +111,7 @@ def add_network(parser: argparse.ArgumentParser) -> None:
     )
     add_settings(where, SimulatorSettings, only=("n_nodes",))
     parser.set_defaults(n_nodes=None)
+    add_settings(parser.add_argument_group("faults"), RecoverySettings)
     add_settings(
         parser.add_argument_group("the simulated network"), SimulatorSettings, only=SIMULATED
     )
@@ -122,14 +132,26 @@ def run_job(flags: argparse.Namespace, program_for: "Callable[[int], Program[Res
             raise InputError(f"--{name} describes a simulated network: add --simulate N")
     if wants_ranks and flags.n_ranks > 1:
         # -P: a file in the working folder must not stand in for a module.
-        sys.exit(launch(flags.n_ranks, [sys.executable, "-P", "-m", "gossipml", *flags.argv]))
+        program = [sys.executable, "-P", "-m", "gossipml", *flags.argv]
+        sys.exit(launch(flags.n_ranks, program, bool(flags.checkpoint)))
+    with signals.noting() if flags.checkpoint else contextlib.nullcontext():
+        return _run_here(flags, program_for, simulated)
+
+
+def _run_here(
+    flags: argparse.Namespace,
+    program_for: "Callable[[int], Program[Result]]",
+    simulated: dict[str, Any],
+) -> "Result":
     from gossipml.network.simulator import Simulator
     from gossipml.runs.start import seed_from
+    from gossipml.runs.supervising import supervised
 
     network = (
         Simulator(n_nodes=flags.n_nodes, **simulated)
         if flags.n_nodes
         else mpi_world() or Simulator()
     )
-    seed = seed_from(getattr(flags, "random_state", 0))
-    return network.run(program_for(seed), flags.n_threads, seed)[0]
+    seed = seed_from(given := getattr(flags, "random_state", 0))
+    program = supervised(program_for(seed), gather(RecoverySettings, flags), given is not None)
+    return network.run(program, flags.n_threads, seed)[0]

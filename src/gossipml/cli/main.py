@@ -10,14 +10,11 @@ from typing import NoReturn
 
 from gossipml import __version__
 from gossipml.cli import aggregate, decompose, demo, doctor, kmeans, learn, predict, studies
-from gossipml.errors import InputError, PeerError
+from gossipml.errors import BAD_INPUT, FAILED, INTERRUPTED, STOPPED, InputError, PeerError, Stopped
 from gossipml.network.cores import start_blas_small
 from gossipml.network.launcher import hand_over
-from gossipml.network.world import in_mpi_job, launched_rank
+from gossipml.network.world import in_mpi_job, speaks
 
-BAD_INPUT = 2
-FAILED = 1
-INTERRUPTED = 130
 GRACE_SECONDS = 1
 
 
@@ -43,14 +40,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     if "numpy" not in sys.modules:
         start_blas_small()
+    return hand_over(_outcome(argv))
+
+
+def _outcome(argv: list[str]) -> int:
     try:
         flags = build_parser().parse_args(argv)
         flags.argv = argv
         return flags.command(flags) or 0
     except InputError as error:
-        return hand_over(_fail(f"gossipml: error: {error}", BAD_INPUT))
+        return _fail(f"gossipml: error: {error}", BAD_INPUT)
     except PeerError as error:
         return _fail(f"gossipml: {error}", FAILED)
+    except Stopped:
+        return _fail(
+            f"gossipml: stopped; the same command resumes from {flags.checkpoint}", STOPPED
+        )
     except KeyboardInterrupt:
         return _fail("gossipml: interrupted", INTERRUPTED)
     except Exception:
@@ -59,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _fail(message: str, status: int) -> int:
     """Every rank has the error; the first speaks for all."""
-    if launched_rank() == 0:
+    if speaks():
         print(message.rstrip(), file=sys.stderr, flush=True)
     elif not in_mpi_job():
         # A launcher ends all ranks when one exits with an error. In an MPI job they leave together.

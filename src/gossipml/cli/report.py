@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gossipml.network.world import launched_rank, launched_size
+from gossipml.errors import ROWS_LOST
+from gossipml.network.world import launched_rank, launched_size, speaks
 
 LOG_SECONDS = 5
-ROWS_LOST = 3
 
 
 def _launchers_terminal() -> str | None:
@@ -74,11 +74,14 @@ def progress(most: int | None, unit: str = "iteration") -> Iterator[Callable[...
 def conclude(
     summary: dict[str, Any], lines: list[str], as_json: bool, warning: str | None = None
 ) -> None:
-    if launched_rank() == 0:
+    if speaks():
         if warning:
             print(f"gossipml: warning: {warning}", file=sys.stderr)
         text, encoding = "\n".join(lines), sys.stdout.encoding or "utf-8"
-        print(json.dumps(summary) if as_json else text.encode(encoding, "replace").decode(encoding), flush=True)
+        print(
+            json.dumps(summary) if as_json else text.encode(encoding, "replace").decode(encoding),
+            flush=True,
+        )
 
 
 def counted(count: int, noun: str) -> str:
@@ -105,7 +108,16 @@ def conclude_job(
     """Like `conclude`, telling of lost ranks. Returns the exit status."""
     lost, private = summary["lost_ranks"], "{rank}" in flags.data
     if lost:
-        fate = "their rows are missing" if private else "the others took over their rows"
+        spans = ", ".join(
+            f"{start} to {stop - 1}" for start, stop in summary.get("missing_rows", [])
+        )
+        fate = (
+            "their rows are missing" + f" ({spans})" * bool(spans)
+            if private
+            else "the others took over their rows"
+        )
         lines = [*lines, f"lost ranks {', '.join(map(str, lost))}: {fate}"]
+    if summary["resumed"]:
+        lines = [f"resumed from {flags.checkpoint}", *lines]
     conclude(summary, lines, flags.json, warning)
     return ROWS_LOST if lost and private else 0

@@ -34,6 +34,10 @@ class Contents:
 
     def write_to(self, file: h5py.File) -> None:
         file.update({name: storable(values) for name, values in self.datasets.items()})
+
+    def seal(self, file: h5py.File) -> None:
+        """Last of all, so that a draft that a kill leaves behind is no result."""
+        file.flush()
         file.attrs.update(
             self.summary,
             format_version=FORMAT_VERSION,
@@ -148,14 +152,14 @@ def refuse_as_output(path: str, inputs: Iterable[str]) -> None:
             raise InputError(f"cannot write {path}: it is read-only")
     if not os.path.basename(path):
         raise InputError(f"cannot write {path!r}: it names no file")
-    with _explaining(path):
+    with explaining(path):
         draft = draft_path(path)
         open(draft, "x").close()
         os.remove(draft)
 
 
 @contextlib.contextmanager
-def _explaining(path: str) -> Iterator[None]:
+def explaining(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -164,11 +168,11 @@ def _explaining(path: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def replacing(path: str) -> Iterator[str]:
+def replacing(path: str, draft: str | None = None) -> Iterator[str]:
     """A draft's name. The draft takes the place of `path` only if the block ends well."""
-    draft = draft_path(path)
+    draft = draft or draft_path(path)
     try:
-        with _explaining(path):
+        with explaining(path):
             yield draft
             with open(draft, "rb+") as written:
                 os.fsync(written.fileno())
@@ -179,10 +183,10 @@ def replacing(path: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def creating(draft: str) -> Iterator[h5py.File]:
+def creating(draft: str, mode: str = "w") -> Iterator[h5py.File]:
     # Through a Python file, a full disk is one plain OSError, where HDF5's own driver fails again
     # at every attempt to close.
-    with open(draft, "wb+") as raw, h5py.File(raw, "w") as file:
+    with open(draft, mode[0] + "b+") as raw, h5py.File(raw, mode) as file:
         yield file
 
 
@@ -190,3 +194,4 @@ def save(path: str, contents: Contents) -> None:
     refuse_as_output(path, [])
     with replacing(path) as draft, creating(draft) as file:
         contents.write_to(file)
+        contents.seal(file)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gossipml.arrays import Floats
 from gossipml.gossip.schedule import IndexedRound, schedule_for, uniform_rounds
-from gossipml.network.node import Node, pack_json, unpack_json
+from gossipml.network.node import Node, pack, pack_json, unpack, unpack_json
 from gossipml.settings import GossipSettings
 
 Mass = NDArray[Any]  # float64, or an even number of float32
@@ -211,16 +211,56 @@ class Gossip:
     async def exact_total(self, values: Floats) -> Floats:
         return (await self.collect(values, np.add)).reshape(values.shape)
 
+    async def judge(self, numbers: Sequence[float], compute: Callable[[Floats], Floats]) -> Floats:
+        """What the first member makes of a table with each member's numbers in its row, flat."""
+        records = await self._merge_inward(np.array([self.place, *numbers], float), np.append)
+        table = records.reshape(-1, 1 + len(numbers))
+        return await self.announce(
+            compute(table[table[:, 0].argsort(), 1:]) if self.is_first else None
+        )
+
     async def gather(self, *numbers: float) -> Floats:
         """A table with each member's numbers in its row."""
-        width = 1 + len(numbers)
+        return (await self.judge(numbers, np.ravel)).reshape(self.size, -1)
 
-        def in_order(left: Floats, right: Floats) -> Floats:
-            table = np.concatenate([left, right]).reshape(-1, width)
-            return table[table[:, 0].argsort()].reshape(-1)
+    async def announce_plain(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The first member's arrays, and its values that JSON holds."""
+        arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray)}
+        plain, layouts = await self.announce_json(
+            lambda: (
+                {name: v for name, v in values.items() if name not in arrays},
+                {name: (v.dtype.str, v.shape) for name, v in arrays.items()},
+            )
+        )
+        for name, (kind, shape) in layouts.items():
+            payload = await self.announce(
+                pack(np.ascontiguousarray(arrays[name])) if self.is_first else None
+            )
+            plain[name] = unpack(payload, kind).reshape(shape)
+        return plain
 
-        table = await self.collect(np.array([self.place, *numbers], float), in_order)
-        return table.reshape(-1, width)[:, 1:]
+    @property
+    def may_restart(self) -> bool:
+        """Whether keeping a state can be of any use."""
+        return bool(self.node.supervisor or self.node.outlives_members)
+
+    def keep(self, stage: str, state: dict[str, Any]) -> None:
+        """Note what this stage would go on from, on any members: arrays, and values that JSON holds."""
+        self.node.memory["state"] = state | {"stage": stage}
+        if self.node.supervisor:
+            self.node.supervisor.state_changed()
+
+    async def recall(self, stage: str) -> dict[str, Any]:
+        """What the first member last kept for this stage, before a death or in a checkpoint; or nothing."""
+        if not (self.node.supervisor or self.node.lost_ranks):
+            return {}
+        state = self.node.memory.get("state", {})
+        return await self.announce_plain(state if state.get("stage") == stage else {})
+
+    async def compare_paces(self) -> None:
+        """Where it is worth it, this moves rows from slow members, and starts the job again."""
+        if self.node.supervisor and self.size > 1:
+            await self.node.supervisor.compare_paces(self)
 
     async def barrier(self) -> None:
         await self.exact_total(np.empty(0))

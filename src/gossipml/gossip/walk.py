@@ -25,15 +25,15 @@ async def walk(
     last entry is its age. Ages measure the run, so nodes need no common pace.
     """
     node, tag, kind = gossip.node, gossip.next_tag(), start.dtype
-    model, age = start, 0
+    model, age = start, int(start[-1])
     if gossip.size == 1:
-        for age in range(last_age):
+        for age in range(int(start[-1]), last_age):
             await node.pause(update(model, age))
         return model
     offer, draw = node.offer, gossip.random_neighbour
     payload = start.view(float)
     arrived = [payload]
-    while not (gossip.is_first and age == last_age):
+    while not (gossip.is_first and age >= last_age):
         # Of several models that arrive in one round, only the oldest would be sent on.
         oldest, its_age = None, -1.0
         for each in arrived:
@@ -45,7 +45,7 @@ async def walk(
             model = oldest if oldest is not None and age < STALE * last_age else model
             break
         if oldest is not None and age < last_age:
-            if merge and age:
+            if merge and model is not start:
                 model, age = (
                     _mean_by_age([model, *(each.view(kind) for each in arrived)]),
                     max(age, int(its_age)),

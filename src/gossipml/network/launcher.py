@@ -7,23 +7,25 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from gossipml.errors import InputError
-from gossipml.network.world import NO_LIBRARY
+from gossipml.errors import FAILED, STOPPED, InputError
+from gossipml.network.signals import STOP_SIGNALS
+from gossipml.network.world import NO_LIBRARY, STARTED, STATUS_FILE, tell_launcher
 
-# Names the file in which our own ranks leave their exit status.
-STATUS_FILE = "GOSSIPML_STATUS_FILE"
+LAUNCHES, BIRTH_SECONDS = 3, 10
 _SET_PARENT_DEATH_SIGNAL = 1
 
 # A child asks, so that this process never loads MPI and a broken library cannot take it down.
 _ASK_LIBRARY = """
-import mpi4py
+import ctypes, mpi4py
 mpi4py.rc.initialize = False
 from mpi4py import MPI
 name, version = MPI.get_vendor()
-print(name, ".".join(map(str, version)), sep="\\n")
+has_ulfm = name == "Open MPI" and version[0] >= 5 and hasattr(ctypes.CDLL(MPI.__file__), "MPIX_Comm_shrink")
+print(name, ".".join(map(str, version)), has_ulfm, sep="\\n")
 """
 
 
@@ -31,6 +33,7 @@ print(name, ".".join(map(str, version)), sep="\\n")
 class Library:
     name: str
     version: str
+    has_ulfm: bool = False  # MPICH has its calls, but its launcher ends the job all the same
 
     @property
     def is_open_mpi(self) -> bool:
@@ -48,7 +51,8 @@ def loaded_library() -> Library:
     answer = subprocess.run([sys.executable, "-c", _ASK_LIBRARY], capture_output=True, text=True)
     if answer.returncode:
         raise InputError(NO_LIBRARY)
-    return Library(*answer.stdout.splitlines()[-2:])
+    name, version, has_ulfm = answer.stdout.splitlines()[-3:]
+    return Library(name, version, has_ulfm == "True")
 
 
 def launcher_of(library: Library) -> str:
@@ -65,11 +69,15 @@ def launcher_of(library: Library) -> str:
     )
 
 
-def launch_command(n_ranks: int, program: list[str]) -> tuple[list[str], dict[str, str]]:
+def launch_command(
+    n_ranks: int, program: list[str], surviving: bool = False
+) -> tuple[list[str], dict[str, str]]:
     """The command line and environment that run the program on local ranks."""
     library = loaded_library()
     command = [launcher_of(library), "-n", str(n_ranks)]
     defaults = {}
+    if surviving and library.has_ulfm:
+        command += ["--with-ft", "ulfm"]
     if library.is_open_mpi:
         # Unbound, so that fewer ranks than cores can use the rest as threads.
         command += ["--oversubscribe", "--bind-to", "none"]
@@ -81,15 +89,60 @@ def launch_command(n_ranks: int, program: list[str]) -> tuple[list[str], dict[st
     return command + program, defaults | dict(os.environ)
 
 
-def launch(n_ranks: int, program: list[str]) -> int:
+def launch(n_ranks: int, program: list[str], checkpointing: bool = False) -> int:
     """Run the program on local ranks and return its exit status."""
-    command, environment = launch_command(n_ranks, program)
-    with tempfile.NamedTemporaryFile("r", prefix="gossipml-") as status:
-        environment[STATUS_FILE] = status.name
-        launcher = subprocess.Popen(command, env=environment, preexec_fn=_end_with_parent)
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, lambda number, _: launcher.send_signal(number))
-        return abs(launcher.wait()) or int(status.read() or 0)
+    command, environment = launch_command(n_ranks, program, os.environ.get("GOSSIPML_ULFM") != "0")
+    forwarded: list[int] = []
+
+    def forward(number: int, _: object) -> None:
+        launcher.send_signal(signal.SIGUSR1 if checkpointing and not forwarded else number)
+        forwarded.append(number)
+
+    for _ in range(LAUNCHES):
+        with tempfile.NamedTemporaryFile(prefix="gossipml-") as file:
+            environment[STATUS_FILE], notes = file.name, Path(file.name)
+            # A launcher kills its ranks on any signal but SIGUSR1, so Ctrl-C must not reach it.
+            launcher = subprocess.Popen(
+                command,
+                env=environment,
+                preexec_fn=_end_with_parent,
+                start_new_session=checkpointing,
+            )
+            for number in STOP_SIGNALS:
+                signal.signal(number, forward)
+            stillborn = "ulfm" in command[: -len(program)] and _loses_a_rank_early(
+                launcher, n_ranks, notes
+            )
+            if stillborn:
+                launcher.terminate()
+            own = abs(launcher.wait())
+            # Under ULFM the launcher's status says nothing: it may be 0 when every rank has died.
+            if statuses := [int(note) for note in notes.read_text().split() if note != STARTED]:
+                return max(statuses)
+        if forwarded or not stillborn:
+            break
+    return STOPPED if checkpointing and forwarded else own or FAILED
+
+
+def _loses_a_rank_early(launcher: "subprocess.Popen[bytes]", n_ranks: int, notes: Path) -> bool:
+    """Before MPI has started on all ranks, ULFM cannot help: the others would wait for good."""
+    seen: set[str] = set()
+    last_birth = time.monotonic()
+    while launcher.poll() is None and notes.read_text().count(STARTED) < n_ranks:
+        try:
+            lists = [
+                path.read_text() for path in Path(f"/proc/{launcher.pid}/task").glob("*/children")
+            ]
+        except OSError:  # a thread has just ended
+            continue
+        alive = set(" ".join(lists).split())
+        if alive - seen:
+            seen, last_birth = seen | alive, time.monotonic()
+        missed = 0 < len(seen) < n_ranks and time.monotonic() > last_birth + BIRTH_SECONDS
+        if seen - alive or missed:
+            return notes.read_text().count(STARTED) < n_ranks
+        time.sleep(0.005)
+    return False
 
 
 def _end_with_parent() -> None:
@@ -98,12 +151,12 @@ def _end_with_parent() -> None:
 
 
 def hand_over(status: int) -> int:
-    """The status for a rank to exit with, once all ranks have agreed on `status`.
+    """The status for a rank to exit with.
 
     A launcher buries our one message under its own when a rank exits with an error. Under `launch`
-    the status goes around it.
+    the status goes around it, unless other ranks may not know of the failure and must be ended.
     """
     if STATUS_FILE not in os.environ:
         return status
-    Path(os.environ[STATUS_FILE]).write_text(str(status))
-    return 0
+    tell_launcher(status)
+    return FAILED if status == FAILED else 0

@@ -4,20 +4,25 @@ import os
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from gossipml.arrays import Floats
-from gossipml.errors import InputError, PeerError
+from gossipml.errors import InputError, PeerError, Stopped
+from gossipml.network import signals, surviving, world
 from gossipml.network.cores import allowed_cores, limit_blas, threads_per_rank
 from gossipml.network.node import N_TAGS, Node, Program, Result, pack_json, unpack_json
 
 ALARM = N_TAGS  # the tag that says: a rank has failed, stop
 SPIN_SECONDS = 0.002
 ROUND_SECONDS = 1e-4
+
+
+FINISHED, CLOSED = 1, 2  # the program has returned; all ranks have stopped and know of any failure
+_abandoned: list[Any] = []  # buffers that a revoked request may still touch
 
 
 class MpiNetwork:
@@ -27,32 +32,74 @@ class MpiNetwork:
     def run(
         self, program: Program[Result], threads: int | None = None, seed: int = 0
     ) -> list[Result]:
+        node = MpiNode(self.communicator.rank, self.communicator.size)
+        if not world.has_ulfm():
+            attempt = _Attempt(node, self.communicator, range(node.n_nodes))
+            attempt.run(program, threads)
+            return attempt.outcome()
+        group = self.communicator
+        while True:
+            group = surviving.survivors(group)
+            attempt = _Attempt(node, group, surviving.ranks_of(group, self.communicator))
+            try:
+                attempt.run(program, threads)
+            except MPI.Exception as error:
+                if not surviving.is_death(error):
+                    raise
+                surviving.interrupt([group, *attempt.communicators])
+                node.abandon()
+            group, reached = surviving.agree(group, attempt.reached)
+            world.speaker = surviving.ranks_of(group, MPI.COMM_WORLD)[0]
+            if reached:
+                group.Free()
+                return attempt.outcome()
+
+
+class _Attempt:
+    """One run of the program among some members, up to where all have stopped."""
+
+    def __init__(self, node: "MpiNode", group: MPI.Intracomm, members: Sequence[int]) -> None:
+        self.node, self.group, self.members = node, group, members
+        self.communicators: list[MPI.Intracomm] = []
+        self.reached = 0
+        self._results: list[Any] = []
+        self._failure: BaseException | None = None
+
+    def run(self, program: Program[Any], threads: int | None) -> None:
         # Duplicates: our messages must never meet the user's, nor the collective of an
         # interrupted program those that close the run.
-        communicator, closing = self.communicator.Dup(), self.communicator.Dup()
+        for _ in range(2):
+            self.communicators.append(self.group.Dup())
+        node, (communicator, closing) = self.node, self.communicators
         own_threads = _share_of_cores(communicator)
-        node = MpiNode(communicator, threads or own_threads)
-        failure: BaseException | None = None
+        node.restart(communicator, self.members, threads or own_threads)
+        failure = None
         try:
             with limit_blas(node.threads):
                 # An MpiNode waits in place, so one step runs the whole program.
                 program(node).send(None)
             raise RuntimeError("a node program may await only its node")
         except StopIteration as done:
-            results = [done.value]
+            self._results, self.reached = [done.value], FINISHED
         except _Alarm:
-            results = []
+            pass
         except BaseException as error:
+            if surviving.is_death(error):
+                raise
             failure = error
             node.raise_alarm()
         node.drain(closing)
-        try:
-            _raise_on_all(closing, failure)
-        finally:
-            closing.Free()
-        # After a failure a barrier may be left open on it, and then it cannot be freed.
-        communicator.Free()
-        return results
+        self._failure = _common_failure(closing, failure, self.members)
+        self.reached |= CLOSED
+
+    def outcome(self) -> list[Any]:
+        if self.reached & CLOSED:
+            # After a failure a barrier may be left open on the first, and then it cannot be freed.
+            for communicator in self.communicators[bool(self._failure) :]:
+                communicator.Free()
+        if self._failure:
+            raise self._failure
+        return self._results
 
 
 def _share_of_cores(communicator: MPI.Intracomm) -> int:
@@ -66,12 +113,15 @@ def _share_of_cores(communicator: MPI.Intracomm) -> int:
     return threads_per_rank([np.flatnonzero(mask).tolist() for mask in masks])
 
 
-def _raise_on_all(communicator: MPI.Intracomm, failure: BaseException | None) -> None:
-    """If any rank failed, every rank raises: its own error, or else that of the first to fail."""
-    first = np.array(communicator.size if failure is None else communicator.rank)
+def _common_failure(
+    communicator: MPI.Intracomm, failure: BaseException | None, members: Sequence[int]
+) -> BaseException | None:
+    """If any rank failed, every rank has an error: its own, or else that of the first to fail."""
+    size, stopped = communicator.size, isinstance(failure, Stopped)
+    first = np.array(size + 1 if failure is None else size if stopped else communicator.rank)
     communicator.Allreduce(MPI.IN_PLACE, first, MPI.MIN)
-    if first == communicator.size:
-        return
+    if first >= size:
+        return Stopped() if first == size else None
     bad_input = isinstance(failure, InputError)
     text = str(failure) if bad_input else "".join(traceback.format_exception(failure))
     report = pack_json([bad_input, text])
@@ -79,10 +129,12 @@ def _raise_on_all(communicator: MPI.Intracomm, failure: BaseException | None) ->
     communicator.Bcast(length, int(first))
     report = np.resize(report, int(length))
     communicator.Bcast(report, int(first))
-    if failure is not None:
-        raise failure
+    if failure is not None and not stopped:
+        return failure
     bad_input, text = unpack_json(report)
-    raise InputError(text) if bad_input else PeerError(f"rank {first} failed:\n{text}")
+    return (
+        InputError(text) if bad_input else PeerError(f"rank {members[int(first)]} failed:\n{text}")
+    )
 
 
 class _Alarm(BaseException):
@@ -90,9 +142,31 @@ class _Alarm(BaseException):
 
 
 class MpiNode(Node):
-    def __init__(self, communicator: MPI.Intracomm, threads: int) -> None:
-        super().__init__(communicator.rank, range(communicator.size), threads)
-        self.communicator = communicator
+    """Its rank is that at the start. After a death, the survivors' communicator numbers them anew."""
+
+    shortest_spell = 0.2
+
+    def __init__(self, rank: int, n_nodes: int) -> None:
+        super().__init__(rank, range(n_nodes), 1)
+        self._last_well = self._polled = 0.0
+        self.outlives_members, self._waited = world.has_ulfm(), 0.0
+        self._forget_messages()
+
+    def restart(self, communicator: MPI.Intracomm, members: Sequence[int], threads: int) -> None:
+        self._link, self.members, self.threads = communicator, members, threads
+        self._places = {rank: place for place, rank in enumerate(members)}
+        # MPI-IO has collectives of its own, in which a death would leave the others waiting.
+        self.communicator = None if world.has_ulfm() else communicator
+        self._n_exchanges = 0
+        if self._last_well:
+            self.memory["recovery seconds"] = time.perf_counter() - self._last_well
+
+    def abandon(self) -> None:
+        self._last_well = self._polled
+        _abandoned.append((self._sending, self._offers, self._mailbox))
+        self._forget_messages()
+
+    def _forget_messages(self) -> None:
         self._sending: list[MPI.Request] = []  # a request keeps its buffer alive
         self._offers: dict[int, MPI.Request] = {}
         self._mailbox: dict[tuple[int, int], deque[tuple[MPI.Request, Floats]]] = {}
@@ -110,9 +184,11 @@ class MpiNode(Node):
         acknowledged: bool = False,
     ) -> None:
         if acknowledged:  # a synchronous send is done only when the target has taken it
-            self._offers[target] = self.communicator.Issend([payload, MPI.DOUBLE], target, tag)
+            self._offers[target] = self._link.Issend(
+                [payload, MPI.DOUBLE], self._places[target], tag
+            )
         else:
-            self._sending.append(self.communicator.Isend([payload, MPI.DOUBLE], target, tag))
+            self._sending.append(self._link.Isend([payload, MPI.DOUBLE], self._places[target], tag))
         self._unmatched += 1
 
     def _unanswered(self) -> Collection[int]:
@@ -144,9 +220,9 @@ class MpiNode(Node):
 
     async def _allreduce(self, values: Floats) -> Floats:
         # The blocking call is MPI's fastest, but deaf to an alarm, so all must have come first.
-        self._wait(self.communicator.Ibarrier().Test)
+        self._wait(self._link.Ibarrier().Test)
         total = np.empty(values.size, values.dtype)
-        self.communicator.Allreduce(values, total)
+        self._link.Allreduce(values, total)
         return total
 
     async def next_round(self) -> None:
@@ -159,16 +235,21 @@ class MpiNode(Node):
     def _poll(self) -> None:
         """Start receiving whatever has been sent here, and forget the sends that are done."""
         status = self._status
-        self.communicator.Iprobe()  # a probe looks before it makes progress, so one finds too little
-        while (message := self.communicator.Improbe(status=status)) is not None:
+        self._link.Iprobe()  # a probe looks before it makes progress, so one finds too little
+        while (message := self._link.Improbe(status=status)) is not None:
             payload = np.empty(status.Get_count(MPI.DOUBLE))
             arrival = message.Irecv([payload, MPI.DOUBLE]), payload
-            self._mailbox.setdefault((status.source, status.tag), deque()).append(arrival)
+            self._mailbox.setdefault((self.members[status.source], status.tag), deque()).append(
+                arrival
+            )
             self._unmatched -= 1
             if status.tag == ALARM:
-                self._hear_alarm()
+                self._hear_alarm(stop=len(payload) > 0)
+        self._polled = time.perf_counter()
         if self._sending:
             self._sending = [request for request in self._sending if not request.Test()]
+        if signals.received and not self._stopping:
+            raise Stopped
         if self._alarmed and not self._stopping:
             raise _Alarm
 
@@ -183,15 +264,25 @@ class MpiNode(Node):
             else:
                 time.sleep(min(waited / 200, 0.001))
             self._poll()
+        self._waited += time.perf_counter() - started
+
+    def busy_seconds(self) -> float:
+        return time.perf_counter() - self._waited
 
     def raise_alarm(self) -> None:
         """The first rank passes it on: if all failed and each told all, that would be N^2 messages."""
-        self._send(self.members[0], ALARM, np.empty(0))
+        self._alarm(self.members[0])
 
-    def _hear_alarm(self) -> None:
+    def _alarm(self, rank: int) -> None:
+        """An alarm that is not empty passes on a signal."""
+        self._send(rank, ALARM, np.zeros(bool(signals.received) * 1))
+
+    def _hear_alarm(self, stop: bool) -> None:
+        if stop:
+            signals.received.append(0)
         if self.rank == self.members[0] and not self._alarmed:
             for rank in self.members[1:]:
-                self._send(rank, ALARM, np.empty(0))
+                self._alarm(rank)
         self._alarmed = True
 
     def drain(self, closing: MPI.Intracomm) -> None:

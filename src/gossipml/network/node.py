@@ -16,10 +16,21 @@ N_TAGS = 32000  # MPI promises tags up to 32767; the drivers keep the rest
 MAX_OFFERS = 16
 
 
+class Supervisor(Protocol):
+    """What watches over a job, if anything does."""
+
+    def state_changed(self) -> None: ...
+
+    async def compare_paces(self, gossip: Any) -> None: ...
+
+
 class Node(ABC):
     """One participant. Messages are float64 arrays; those of one sender and tag arrive in order."""
 
     communicator: Any = None  # MPI's, for parallel HDF5 alone
+    supervisor: Supervisor | None = None
+    outlives_members = False
+    shortest_spell = 0.0  # seconds of work that can be timed with confidence
 
     def __init__(self, rank: int, members: Sequence[int], threads: int) -> None:
         self.rank = rank
@@ -93,6 +104,10 @@ class Node(ABC):
 
     @abstractmethod
     async def _allreduce(self, values: Floats) -> Floats: ...
+
+    @abstractmethod
+    def busy_seconds(self) -> float:
+        """A clock that stands still while the node waits for others."""
 
     @abstractmethod
     async def receive(self, source: int, tag: int) -> Floats:

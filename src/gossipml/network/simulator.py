@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from gossipml.arrays import Floats
-from gossipml.errors import InputError
+from gossipml.errors import InputError, Stopped
+from gossipml.network import signals
 from gossipml.network.cores import limit_blas, threads_per_rank
 from gossipml.network.links import Links
 from gossipml.network.node import N_TAGS, Node, Program, Result
@@ -125,8 +126,9 @@ class SimulatedNode(Node):
         settings = simulation.settings
         super().__init__(rank, range(settings.n_nodes), threads)
         self.simulation = simulation
-        self.clock = 0.0
+        self.clock = self._busy = 0.0
         self.death: float = (settings.crash or {}).get(rank, math.inf) * settings.period
+        self.outlives_members = bool(settings.crash)
         self._slowness: float = (settings.slow or {}).get(rank, 1)
 
     def restart(self, members: Sequence[int], now: float) -> None:
@@ -232,7 +234,14 @@ class SimulatedNode(Node):
         await self._let_others_catch_up()
 
     async def pause(self, work: float = 0) -> None:
-        self._spend(work / self.simulation.settings.speed)
+        if signals.received:
+            raise Stopped
+        seconds = work / self.simulation.settings.speed
+        self._busy += seconds * self._slowness
+        self._spend(seconds)
+
+    def busy_seconds(self) -> float:
+        return self._busy
 
     def once(self, name: str, compute: Callable[[], Result]) -> Result:
         shared = self.simulation.shared

@@ -18,7 +18,7 @@ from gossipml.arrays import Rows, is_sparse
 from gossipml.data import results
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
-from gossipml.runs import matrices, reading, start, writing
+from gossipml.runs import matrices, reading, start, supervising, writing
 from gossipml.runs.applying import whitening
 from gossipml.runs.matrices import Loaded
 from gossipml.settings import (
@@ -144,6 +144,7 @@ async def _spectral(
     points = Shard(
         np.ascontiguousarray(embedded.embedding), loaded.shard.numbers, (degrees > 0).astype(float)
     )
+    gossip.node.memory["state"] = {}  # an earlier codebook may be of an embedding in another basis
     clustering = await kmeans(
         gossip, points, KMeansSettings(n_clusters=k, n_init=settings.n_init, **shared), None
     )
@@ -221,6 +222,7 @@ async def fit_files(
     writing.check_output(gossip, output, [])
     loaded = await load(gossip, dataclasses.replace(sources, sparse=command != "mds"))
     writing.check_output(gossip, output, loaded.files)
+    await supervising.resume(gossip, command, settings, loaded.shard)
     read_seconds = time.perf_counter() - started
     contents, per_row = await fit(command, gossip, loaded, settings, report)
     contents.summary |= {"read_seconds": read_seconds, "data": sources.name}

@@ -16,7 +16,7 @@ from gossipml.arrays import Floats, Integers
 from gossipml.data import results
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
-from gossipml.runs import reading, start, writing
+from gossipml.runs import reading, start, supervising, writing
 from gossipml.settings import KMeansSettings, record
 from gossipml.shard import Shard, on_unit_sphere
 
@@ -92,6 +92,7 @@ async def fit_files(
     writing.check_output(gossip, output, found.files)
     refuse_shapes(settings, found.n_rows, found.data.width)
     shard = await reading.read_shard(gossip, found)
+    await supervising.resume(gossip, "kmeans", settings, shard)
     read_seconds = time.perf_counter() - started
     fitted = await fit(gossip, shard, settings, report, owns_rows=True)
     fitted.contents.summary |= {"read_seconds": read_seconds, "data": sources.name}

@@ -17,7 +17,7 @@ from gossipml.data.table import RANK_FIELD, Table
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
-from gossipml.runs import reading, start, writing
+from gossipml.runs import reading, start, supervising, writing
 from gossipml.settings import LearnSettings, record
 
 
@@ -48,8 +48,8 @@ async def fit(
     summary |= {name: value for name, value in measured.items() if not np.isnan(value)}
     history = results.as_records(results.columns_of(trained.history))
     before = await gossip.exact_total(meter.sent_before) / gossip.size
-    history["messages"] -= before[0]
-    history["bytes"] -= before[1]
+    for column, sent in zip(("messages", "bytes"), before, strict=True):
+        history[column] -= sent
     datasets: dict[str, Any] = {
         "parameters": classifier.parameters,
         "mean": classifier.scaling.mean,
@@ -114,6 +114,7 @@ async def fit_files(
     labels = await reading.read_column(gossip, found, found.labels)
     labels = as_labels(labels, str(found.labels), reading.rows_in_file(gossip, found))
     shard = await reading.read_shard(gossip, found)
+    await supervising.resume(gossip, "learn", settings, shard, labels)
     read_seconds = time.perf_counter() - started
     contents = await fit(gossip, Examples(shard.rows, labels), settings, test, report)
     contents.summary |= {"read_seconds": read_seconds, "data": sources.name}

@@ -16,7 +16,8 @@ from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.partition import deal
 from gossipml.runs import reading, start
-from gossipml.shard import Shard, as_csr, block
+from gossipml.runs.supervising import own_block
+from gossipml.shard import Shard, as_csr
 
 
 @dataclass
@@ -50,7 +51,7 @@ async def own_rows(
             lambda: deal(n_rows, gossip.size, how.partition, skew=how.skew, seed=gossip.seed),
         )
         return dealt[gossip.place], dealt[gossip.place], n_rows
-    own = block(n_rows, gossip.place, gossip.size)
+    own = own_block(gossip, n_rows)
     return np.arange(own.start, own.stop), own, n_rows
 
 

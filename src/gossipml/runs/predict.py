@@ -18,7 +18,7 @@ from gossipml.data.table import RANK_FIELD, for_rank
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels.nearest import nearest_labels
-from gossipml.network.node import Node, pack, unpack
+from gossipml.network.node import Node
 from gossipml.runs import applying, matrices, reading, writing
 from gossipml.runs.learn import classifier_in
 from gossipml.runs.matrices import Loaded
@@ -140,15 +140,10 @@ async def _shared_model(gossip: Gossip, name: str) -> results.Contents:
     if RANK_FIELD in name:
         return _read_model(for_rank(name, gossip.node.rank))
     first = _read_model(name) if gossip.is_first else results.Contents("", {}, {})
-    layouts = {key: (values.dtype.str, values.shape) for key, values in first.datasets.items()}
-    *header, layouts = await gossip.announce_json(
-        lambda: (first.command, first.settings, first.summary, layouts)
+    command, settings, summary = await gossip.announce_json(
+        lambda: (first.command, first.settings, first.summary)
     )
-    stored = results.Contents(*header)
-    for key, (kind, shape) in layouts.items():
-        payload = await gossip.announce(pack(first.datasets[key]) if gossip.is_first else None)
-        stored.datasets[key] = unpack(payload, kind).reshape(shape)
-    return stored
+    return results.Contents(command, settings, summary, await gossip.announce_plain(first.datasets))
 
 
 async def predict_files(

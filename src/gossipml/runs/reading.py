@@ -13,8 +13,9 @@ from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.partition import deal
 from gossipml.runs.start import number_rows
+from gossipml.runs.supervising import own_block
 from gossipml.settings import PartitionSettings
-from gossipml.shard import Shard, block, refuse_negative
+from gossipml.shard import Shard, refuse_negative
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ async def find_input(gossip: Gossip, sources: Sources) -> Input:
     if sources.private:
         numbers, n_rows = await number_rows(gossip, data.n_rows, data.width, str(data))
     elif not sources.scattered:
-        rows = numbers = block(data.n_rows, gossip.place, gossip.size)
+        rows = numbers = own_block(gossip, data.n_rows)
     return Input(sources, data, weights, labels, rows, numbers, n_rows)
 
 

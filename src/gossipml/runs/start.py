@@ -32,7 +32,9 @@ def seed_from(random_state: Any) -> Any:
 async def join(node: Node, settings: Settings) -> tuple[Gossip, Settings]:
     """The group, and the settings with the first rank's seed and with any links read."""
     everyone, mine = Gossip(node), record(settings)
+    mine["random_state"] = node.memory.get("seed", mine["random_state"])  # if this is a new start
     first = await everyone.announce_json(lambda: mine)
+    node.memory["seed"] = first["random_state"]
     for name in mine:
         if name not in PER_RANK and mine[name] != first[name]:
             raise InputError(
@@ -94,14 +96,30 @@ class Meter:
 
     async def stop(self) -> dict[str, Any]:
         gossip, sent = self.gossip, self._sent() - self.sent_before
+        memory = gossip.node.memory
         clocks = await gossip.node.stop_clock()
         latest = await gossip.collect(np.array(list(clocks.values())), np.maximum)
         messages, n_bytes = await gossip.exact_total(sent) / gossip.size
-        return {
-            "n_ranks": gossip.node.n_nodes,
-            "seed": gossip.seed,
-            "fit_seconds": time.perf_counter() - self._started,
-            "messages_per_rank": float(messages),
-            "bytes_per_rank": float(n_bytes),
-            "lost_ranks": gossip.node.lost_ranks,
-        } | dict(zip(clocks, latest.tolist(), strict=True))
+        return (
+            {
+                "n_ranks": gossip.node.n_nodes,
+                "seed": gossip.seed,
+                "fit_seconds": time.perf_counter() - self._started,
+                "messages_per_rank": float(messages),
+                "bytes_per_rank": float(n_bytes),
+                "lost_ranks": gossip.node.lost_ranks,
+                "resumed": memory.get("resumed", False),
+                "n_rebalances": memory.get("moves", 0),
+                "recovery_seconds": memory.get("recovery seconds", 0.0),
+            }
+            | dict(zip(clocks, latest.tolist(), strict=True))
+            | self._missing_rows()
+        )
+
+    def _missing_rows(self) -> dict[str, Any]:
+        """Of ranks that held their own, each from its first row to beyond its last."""
+        node = self.gossip.node
+        if not (node.lost_ranks and "shard sizes" in node.memory):
+            return {}
+        ends = np.append(0, node.memory["shard sizes"].cumsum()).astype(int).tolist()
+        return {"missing_rows": [ends[r : r + 2] for r in node.lost_ranks if ends[r] < ends[r + 1]]}

@@ -63,7 +63,12 @@ async def write_result(
     # Private shards may lie on disks that only their own rank sees.
     in_blocks = all(isinstance(own.numbers, range) and not own.private for own in parts)
     parallel = hdf5.is_parallel() and gossip.node.communicator is not None and in_blocks
-    with results.replacing(name) if gossip.is_first else contextlib.nullcontext("") as draft:
+    # All know the draft's name, so that a new writer takes the place of a dead one's.
+    memory = gossip.node.memory
+    draft = memory["draft"] = await gossip.announce_json(
+        lambda: memory.get("draft") or results.draft_path(name)
+    )
+    with results.replacing(name, draft) if gossip.is_first else contextlib.nullcontext():
         if gossip.is_first:
             with results.creating(draft) as file:
                 contents.write_to(file)
@@ -75,12 +80,14 @@ async def write_result(
             for _, values, own in entries:
                 await _answer_call(gossip, values, own)
         if parallel:
-            draft = await gossip.announce_json(lambda: draft)
             communicator = await ready_for_mpio(gossip, draft)
             with h5py.File(draft, "r+", driver="mpio", comm=communicator) as shared:
                 for key, values, own in entries:
                     write_rows(shared[key], values, _places(own)[0])
             await gossip.barrier()
+        if gossip.is_first:
+            with results.creating(draft, "r+") as file:
+                contents.seal(file)
 
 
 async def _storable(gossip: Gossip, values: Rows) -> Rows:

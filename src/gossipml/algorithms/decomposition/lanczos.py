@@ -16,6 +16,7 @@ from gossipml.gossip.group import Gossip
 from gossipml.kernels.products import times, transposed_times
 
 BLOCK = 8
+KEEP_EVERY = 5  # iterations
 NOISE = 1e-11  # of a gossiped product, relative to the largest eigenvalue
 STEEP = 1e-5  # eigenvalues further below the largest would drown in that noise
 ZERO = 1e-19  # of a product such as A'A, whose small eigenvalues are sought apart from the large
@@ -50,6 +51,9 @@ class Problem:
     n_own: int
     work: float  # a node's multiply-adds per vector, the same figure on each
     squared: bool = False
+    # To go on after an interruption: from own entries to a form that suits any ranks, and back.
+    pack: Callable[[Floats], Awaitable[Floats]] | None = None
+    unpack: Callable[[Floats], Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -150,8 +154,8 @@ class Basis:
     ) -> tuple[Floats, Floats] | None:
         """Some of the leading pairs; None if an eigenvalue may repeat more often than the block can show."""
         gossip, problem = self.gossip, self.problem
-        block, _ = await self._orthonormal(self._random(self.block))
-        n_coupled, unchecked = 0, 0.0
+        block, _ = await self._orthonormal(await self._first_block(progress))
+        n_coupled, unchecked, kept_at = 0, 0.0, progress.n_iter
         while True:
             self.vectors[self.size : self.size + self.block] = block.T
             self.size += self.block
@@ -186,6 +190,41 @@ class Basis:
                 self.size = self.n_locked + n_coupled
                 if gossip.is_first:
                     self.projected[:n_coupled, :n_coupled] = np.diag(values)
+            if (
+                (full or progress.n_iter >= kept_at + KEEP_EVERY)
+                and self._keeps
+                and gossip.may_restart
+            ):
+                kept_at = progress.n_iter
+                await self._keep(
+                    self.vectors[:n_coupled] if full else rotation.T @ active, progress
+                )
+
+    @property
+    def _keeps(self) -> bool:
+        return bool(self.problem.pack and not self.n_locked and not self.complete)
+
+    async def _keep(self, ritz_vectors: Floats, progress: Progress) -> None:
+        """One block of their mixtures, from which a few iterations bring them all back."""
+        assert self.problem.pack
+        wanted = ritz_vectors[: max(self.k, self.block)]
+        mixing = np.random.default_rng([self.gossip.seed, 15]).normal(
+            size=(len(wanted), self.block)
+        )
+        state = {"block": await self.problem.pack(wanted.T @ mixing), "n_iter": progress.n_iter}
+        self.gossip.keep("lanczos", state)
+        await self.gossip.compare_paces()
+
+    async def _first_block(self, progress: Progress) -> Floats:
+        kept = await self.gossip.recall("lanczos") if self._keeps else {}
+        if not kept or kept["block"].shape[1] != self.block:
+            return self._random(self.block)
+        assert self.problem.unpack
+        progress.n_iter = max(progress.n_iter, kept["n_iter"])
+        block = self.problem.unpack(kept["block"])
+        # With noise, in case a direction is wanted that had not yet been found.
+        squares = await self.gossip.exact_total(np.square(block).sum(0))
+        return block / np.sqrt(squares + 1e-300) + 1e-3 * self._random(self.block)
 
     def _assess(self, factor: Floats, tol: float, zero: float) -> list[Floats]:
         """The Ritz pairs to accept or to restart from; their error; and whether one repeats too often."""

@@ -8,7 +8,7 @@ from gossipml.arrays import Floats, Integers, Matrix, is_sparse
 from gossipml.kernels import kernel, products
 
 CACHED_VALUES = 2**17
-GRAM_ROWS = 8192  # sums of no more than these are taken in float32
+GRAM_ROWS = 32768  # sums of no more than these are taken in float32
 
 
 class Operand:
@@ -33,6 +33,15 @@ class Operand:
         """A V"""
         return products.times(self.rows, vectors, self.threads, self.mean, self.squared)
 
+    def times_in_float32(self, vectors: Floats) -> Floats:
+        """A V for float32 rows near the origin. With many columns, BLAS does that twice as fast."""
+        products = (self.rows @ vectors.astype(np.float32)).astype(float)
+        return (
+            products
+            if self.mean is None
+            else np.subtract(products, self.mean @ vectors, out=products)
+        )
+
     def transposed_times(self, vectors: Floats) -> Floats:
         """A' U"""
         return products.transposed_times(self.rows, vectors, self.threads, self.mean, self.squared)
@@ -46,7 +55,8 @@ class Operand:
             return self.rotated_gram(None)
         out = np.zeros((self.width, self.width))
         centred = kernel().ScaledRows(self.rows, self.mean, np.ones(self.width)) if far else None
-        for part in self._parts(GRAM_ROWS):
+        copied = far or self.rows.dtype != kind
+        for part in self._parts(GRAM_ROWS // 8 if copied else GRAM_ROWS):
             block = (
                 centred[np.arange(part.start, part.stop)]
                 if centred
@@ -54,7 +64,10 @@ class Operand:
             )
             out += block.T @ block
         if self.mean is not None and not far:
-            out -= np.outer(self.n_rows * self.mean, self.mean)
+            for row, share in zip(
+                out, self.n_rows * self.mean, strict=True
+            ):  # without a second D x D
+                row -= share * self.mean
         return out
 
     def rotated_gram(self, rotation: Floats | None) -> Floats:

@@ -78,9 +78,16 @@ async def _solve(
 ) -> tuple[Floats, Floats]:
     """The eigenvalues, and the whole eigenvectors as columns."""
     n_own, size = shard.rows.shape
-    problem = Problem(apply, size, n_own, n_values / gossip.size)
+    numbers = shard.numbers_of(slice(None))
+
+    async def whole_of(vectors: Floats) -> Floats:
+        return await whole_columns(gossip, vectors, numbers, size)
+
+    problem = Problem(
+        apply, size, n_own, n_values / gossip.size, False, whole_of, lambda whole: whole[numbers]
+    )
     values, own = await eigenpairs(gossip, problem, k, limits, progress)
-    vectors = await whole_columns(gossip, own.T, shard.numbers_of(slice(None)), size)
+    vectors = await whole_of(own.T)
     return values, vectors * signs_of(vectors.T)
 
 

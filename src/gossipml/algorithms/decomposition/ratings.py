@@ -126,7 +126,13 @@ async def _alternate(
 ) -> Floats:
     by_item, users = ratings.T.tocsr(), np.zeros((ratings.shape[0], len(penalties)))
     tol, max_iter, last = settings.tol or TOL, settings.max_iter or MAX_ITER, np.inf
+    kept = await gossip.recall("ratings")
+    if kept and kept["items"].shape == items.shape:
+        items, progress.n_iter = kept["items"], kept["n_iter"]
+        users = fit_users(ratings, items, penalties)
     while progress.n_iter < max_iter:
+        gossip.keep("ratings", {"items": items, "n_iter": progress.n_iter})
+        await gossip.compare_paces()
         users = await refit(ratings, users, items, penalties, GRADIENT_STEPS)
         items = await refit(by_item, items, users, penalties, GRADIENT_STEPS, gossip.total)
         await gossip.node.pause(4 * (GRADIENT_STEPS + 1) * ratings.nnz * len(penalties))

@@ -75,9 +75,11 @@ def orthonormal(vectors: Floats) -> Floats:
     return np.linalg.qr(vectors)[0]
 
 
-async def rayleigh_ritz(gossip: Gossip, operand: Operand, vectors: Floats, k: int) -> Factors:
+async def rayleigh_ritz(
+    gossip: Gossip, operand: Operand, vectors: Floats, k: int, rough: bool = False
+) -> Factors:
     """The best k within the span of these orthonormal columns."""
-    products = operand.times(vectors)
+    products = operand.times_in_float32(vectors) if rough else operand.times(vectors)
     await gossip.node.pause(operand.rows.size * vectors.shape[1])
 
     def rotate(gram: Floats) -> list[Floats]:
@@ -100,7 +102,7 @@ async def _symmetric_total(gossip: Gossip, term: Floats) -> Floats:
     return term
 
 
-async def _leading(gossip: Gossip, gram: Floats, k: int) -> tuple[Floats, Floats]:
+async def _leading(gossip: Gossip, gram: Floats, k: int, tol: float) -> tuple[Floats, Floats]:
     if len(gram) < 16 * k + 128:
         values, vectors = np.linalg.eigh(gram)
         return values[: -k - 1 : -1], vectors[:, : -k - 1 : -1]
@@ -110,7 +112,7 @@ async def _leading(gossip: Gossip, gram: Floats, k: int) -> tuple[Floats, Floats
         return times(gram, vectors) / scale
 
     alone, problem = gossip.alone(), Problem(apply, len(gram), len(gram), gram.size)
-    values, vectors = await eigenpairs(alone, problem, k, Limits(1e-10, 10**5), Progress(alone))
+    values, vectors = await eigenpairs(alone, problem, k, Limits(tol, 10**5), Progress(alone))
     return values * scale, vectors.T
 
 
@@ -131,9 +133,16 @@ async def by_gram(
     work = operand.n_rows * operand.width**2 / 2
     await gossip.node.pause(work)
     gram = await _symmetric_total(gossip, operand.gram(kind, whole.far))
-    leading = await _leading(gossip, gram, k) if gossip.is_first else ()
+    leading = await _leading(gossip, gram, k, most_error / 100) if gossip.is_first else ()
     squares, vectors = await gossip.decide(np.empty(0), lambda _: list(leading))
-    found = await rayleigh_ritz(gossip, operand, vectors, k)
+    rough = (
+        single
+        and operand.rows.dtype == np.float32
+        and k > 16
+        and not whole.far
+        and squares[-1] > 1e-4 * squares[0]
+    )
+    found = await rayleigh_ritz(gossip, operand, vectors, k, rough)
     # The Gram matrix squares the condition number. How far its values are from A's own shows the harm.
     error = (
         abs(np.square(found.values) / squares - 1).max() if squares[-1] > least * squares[0] else 1
@@ -182,21 +191,28 @@ async def by_lanczos(
         own = block(width, gossip.place, gossip.size)
         part = slice(own.start, own.stop)
 
+        async def whole_of(vectors: Floats) -> Floats:
+            return await whole_columns(gossip, vectors, part, width)
+
         async def apply(vectors: Floats) -> Floats:
-            columns = await whole_columns(gossip, vectors, part, width)
-            product = operand.transposed_times(operand.times(columns))
+            product = operand.transposed_times(operand.times(await whole_of(vectors)))
             return (await gossip.total(product, agreed=False))[part] * scale
 
-        problem = Problem(apply, width, len(own), work, squared=True)
+        problem = Problem(
+            apply, width, len(own), work, True, whole_of, lambda columns: columns[part]
+        )
         _, right = await eigenpairs(gossip, problem, k, limits, progress)
-        vectors = await whole_columns(gossip, right.T, part, width)
+        vectors = await whole_of(right.T)
     else:
 
-        async def apply(vectors: Floats) -> Floats:
+        async def across(vectors: Floats) -> Floats:
             # Agreed, since A would magnify the nodes' differences beyond its small singular values.
-            return operand.times(await gossip.total(operand.transposed_times(vectors))) * scale
+            return await gossip.total(operand.transposed_times(vectors))
 
-        problem = Problem(apply, whole.n_rows, operand.n_rows, work, squared=True)
+        async def apply(vectors: Floats) -> Floats:
+            return operand.times(await across(vectors)) * scale
+
+        problem = Problem(apply, whole.n_rows, operand.n_rows, work, True, across, operand.times)
         squares, left = await eigenpairs(gossip, problem, k, limits, progress)
         if squares[-1] > STEEP * squares[0]:
             values, components = await gossip.decide(operand.transposed_times(left.T), _factored)

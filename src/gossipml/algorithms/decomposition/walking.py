@@ -52,11 +52,17 @@ class Route:
             rows, owed = next(self._visits), min(age + 1 - model.item(served), 4 * gossip.size)
             model[served] += owed
             factor = (1 - age / self.n_hops) * owed / gossip.size
-            return (
+            work = (
                 update(model[: start.size].reshape(start.shape), rows, factor) if len(rows) else 0
             )
+            if gossip.may_restart:
+                gossip.keep("walk", {"y": model[: start.size], "done": age / self.n_hops})
+            return work
 
-        model = np.append(start, np.zeros(gossip.size + 1))
+        kept = await gossip.recall("walk")
+        if len(kept.get("y", ())) != start.size:
+            kept = {"y": start, "done": 0}
+        model = np.append(kept["y"], np.full(gossip.size + 1, int(kept["done"] * self.n_hops)))
         model = await walk(gossip, model, self.n_hops, visit, gossip.settings.walk == "merge")
         model = await gossip.announce(model if gossip.is_first else None)
         if not abs(model).max() < 1e100:

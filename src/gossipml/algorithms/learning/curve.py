@@ -60,9 +60,25 @@ class Curve:
         self._rounds: list[int] = sorted({math.ceil(share * plan.n_rounds) for share in shares})
         self._notes: list[list[float]] = []
         self.points: list[Point] = []
+        self.earlier: list[Point] = []  # from before an interruption
         self.next_round: float = self._rounds[0]
         self._average = np.zeros(learner.size, np.float32) if averaged else None
         self._n_averaged = 0
+
+    async def start(self) -> tuple[Singles, int]:
+        """The first parameters and round; or those kept, from a run that may have had other rounds."""
+        parameters, kept = self.learner.start(), await self.gossip.recall("learn")
+        if (
+            len(kept.get("parameters", ())) != len(parameters)
+            or not np.isfinite(kept["parameters"]).all()
+        ):
+            return parameters, 0
+        parameters[:] = kept["parameters"]
+        first_round = min(int(kept["done"] * self.plan.n_rounds), self.plan.n_rounds - 1)
+        self.earlier = [Point(*point) for point in kept["points"]]
+        self._rounds = [number for number in self._rounds if number > first_round]
+        self.next_round = self._rounds[0]
+        return parameters, first_round
 
     def current(self, parameters: Singles) -> Singles:
         """The model that this node would use now."""
@@ -75,6 +91,12 @@ class Curve:
             self._average += (parameters[: self.learner.size] - self._average) * (
                 3 / (self._n_averaged + 2)
             )
+        if self.gossip.may_restart:
+            kept = {
+                "parameters": self.current(parameters)[: self.learner.size],
+                "points": self.earlier + self.points,
+            }
+            self.gossip.keep("learn", kept | {"done": n_rounds / self.plan.n_rounds})
         if n_rounds < self.next_round or n_rounds == self.plan.n_rounds:
             return False
         self.note(self.current(parameters), n_rounds)

@@ -14,6 +14,7 @@ from gossipml.kernels import kernel
 
 async def walking(gossip: Gossip, curve: Curve, report: Report | None) -> Singles:
     learner, plan = curve.learner, curve.plan
+    parameters, first_round = await curve.start()
 
     def update(model: Singles, age: int) -> float:
         work = learner.train(model, age)
@@ -22,7 +23,7 @@ async def walking(gossip: Gossip, curve: Curve, report: Report | None) -> Single
             report(curve.own_point(), (age + 1) / plan.n_rounds)
         return work
 
-    start = np.append(learner.start(), np.zeros(2, np.float32))
+    start = np.append(parameters, np.array([0, first_round], np.float32))
     model = await walk(gossip, start, plan.n_rounds, update, merge=plan.protocol == "merge")
     return curve.current(model[: learner.size])
 
@@ -64,9 +65,9 @@ def _default_pushes(gossip: Gossip) -> int:
 
 
 async def tracking(gossip: Gossip, curve: Curve, report: Report | None) -> Singles:
-    learner, parameters = curve.learner, curve.learner.start()
+    learner, (parameters, first_round) = curve.learner, await curve.start()
     tracker = Tracker(gossip, parameters) if gossip.size > 1 else None
-    for number in range(curve.plan.n_rounds):
+    for number in range(first_round, curve.plan.n_rounds):
         correction = tracker.correction if tracker else None
         await gossip.node.pause(learner.train(parameters, number, correction))
         if tracker:
@@ -75,6 +76,7 @@ async def tracking(gossip: Gossip, curve: Curve, report: Report | None) -> Singl
             await curve.share()
             if report:
                 report(curve.points[-1], (number + 1) / curve.plan.n_rounds)
+            await gossip.compare_paces()
     # One model for all, so that it does not matter whose is stored.
     total = await gossip.collect(curve.current(parameters).view(float), _add_singles)
     return total.view(np.float32) / np.float32(gossip.size)

@@ -81,7 +81,7 @@ async def train(
     if report:
         report(curve.points[-1], 1)
     classifier = Classifier(model, learner.exported(parameters), scaling, classes)
-    return Trained(classifier, plan, n_rows, int(n_updates), curve.points)
+    return Trained(classifier, plan, n_rows, int(n_updates), curve.earlier + curve.points)
 
 
 def _initial(model: Model, width: int, n_classes: int, seed: int) -> Rows:
