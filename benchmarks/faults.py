@@ -94,6 +94,43 @@ def soak(flags):
     row(dict(outcomes), f"{worst:.0e}", f"{max(recoveries):.2f}")
 
 
+def accuracy(flags):
+    header(
+        "Fashion-MNIST on 8 ranks, two of them killed during the fit",
+        "Job",
+        "Lost",
+        "Accuracy, or largest error",
+    )
+    data, saved, rows = (
+        workloads.stored_task("fashion", FOLDER),
+        FOLDER / "saved",
+        workloads.load("fashion").astype(float),
+    )
+    values = np.sqrt(np.linalg.eigvalsh(rows.T @ rows)[:-33:-1])
+    for job, target in (
+        (("learn", *data, "--model", "logistic", "--partition", "label"), 0.84),
+        (("learn", *data, "--model", "mlp"), 0.87),
+        (("svd", workloads.path_of("fashion"), "-k", 32, "--solver", "lanczos"), 1e-6),
+    ):
+        shutil.rmtree(saved, ignore_errors=True)
+        running = Job(*job, "-o", OUT, "-n", 8, "--checkpoint", saved)
+        pids = running.ranks(8)
+        running.wait_until((saved / "checkpoint.h5").exists)
+        for victim in 0, 5:
+            time.sleep(0.3)
+            send(pids[victim], signal.SIGKILL)
+        summary = running.summary()
+        found = summary.get("worst_accuracy") or abs(stored("singular_values") / values - 1).max()
+        note(
+            Counter(), "missed", found >= target if job[0] == "learn" else found <= target, summary
+        )
+        row(
+            job[job.index("--model") + 1] if job[0] == "learn" else "svd",
+            summary["lost_ranks"],
+            f"{found:.4g}",
+        )
+
+
 def in_this_process(*arguments):
     with (
         contextlib.redirect_stdout(io.StringIO()) as out,
@@ -316,9 +353,9 @@ def add_flags(parser):
         "--runs", type=int, help="(default: 100 for soak, 1000 for schedules, 50 for kills)"
     )
     parser.add_argument("--first", type=int, default=0, help="the first run's seed")
-    parser.add_argument("--rows", type=int, default=400_000, help="for soak and kills")
+    parser.add_argument("--rows", type=int, default=250_000, help="for soak and kills")
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [soak, schedules, kills, slow, even], add_flags)
+    run_parts(__doc__, [soak, accuracy, schedules, kills, slow, even], add_flags)
     sys.exit(bool(BROKEN))

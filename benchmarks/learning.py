@@ -1,6 +1,5 @@
 """Gossip learning beside its peers, and its accuracy. Prints Markdown tables."""
 
-import h5py
 import workloads
 from processes import CORES, SCRATCH, gossipml, take_turns
 from tables import header, row, run_parts
@@ -55,18 +54,7 @@ def simulator(flags):
 
 
 def learner_of(task):
-    path = f"{SCRATCH.name}/{task}.h5"
-    with h5py.File(path, "w") as file:
-        file.update(zip(("X", "y", "test_X", "test_y"), workloads.learning_task(task), strict=True))
-    data = (
-        f"{path}:/X",
-        "--target",
-        f"{path}:/y",
-        "--test",
-        f"{path}:/test_X",
-        "--test-target",
-        f"{path}:/test_y",
-    )
+    data = workloads.stored_task(task, SCRATCH.name)
     return lambda *more: gossipml(
         "learn", *data, "-o", f"{SCRATCH.name}/out.h5", "--seed", 0, *more
     )

@@ -129,6 +129,15 @@ def learning_task(name):
     return rows[train], subjects[train], rows[test], subjects[test]
 
 
+def stored_task(name, folder):
+    """Write a dense task there, and give the arguments by which `gossipml learn` takes it."""
+    path = f"{folder}/{name}.h5"
+    with h5py.File(path, "w") as file:
+        file.update(zip(("X", "y", "test_X", "test_y"), learning_task(name), strict=True))
+    held_out = "--test", f"{path}:/test_X", "--test-target", f"{path}:/test_y"
+    return f"{path}:/X", "--target", f"{path}:/y", *held_out
+
+
 def matrix(name):
     """A workload, or one of the matrices that only the decompositions take."""
     rng = np.random.default_rng(0)

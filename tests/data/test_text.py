@@ -82,6 +82,10 @@ def test_numbered_vertices(tmp_path, text, vertices):
     assert entries.adjacency(read(tmp_path, text, False), "edges")[1].tolist() == vertices
 
 
+def test_a_time_is_no_weight(tmp_path):
+    assert np.isnan(read(tmp_path, "source,target,timestamp\n0,1,1700000000\n", False).values).all()
+
+
 def test_a_weight_that_is_missing_among_others(tmp_path):
     with pytest.raises(InputError, match="partly missing, but edges has nan between 1 and 2"):
         entries.adjacency(read(tmp_path, "0,1,5\n1,2,\n", False), "edges")

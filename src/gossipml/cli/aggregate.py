@@ -12,7 +12,8 @@ from gossipml.cli.flags import (
     run_job,
     sources_from,
 )
-from gossipml.settings import AGGREGATES, GossipSettings, gather
+from gossipml.rules import gather
+from gossipml.settings import AGGREGATES, GossipSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program

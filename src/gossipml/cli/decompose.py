@@ -17,15 +17,14 @@ from gossipml.cli.flags import (
     sources_from,
 )
 from gossipml.errors import InputError
+from gossipml.rules import Rule, gather
 from gossipml.settings import (
     FactorizationSettings,
     LSISettings,
     MDSSettings,
     PCASettings,
-    Rule,
     SpectralSettings,
     SVDSettings,
-    gather,
 )
 
 if TYPE_CHECKING:

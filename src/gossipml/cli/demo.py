@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from gossipml.cli import report
 from gossipml.cli.flags import add_command, add_network, add_settings, run_job
 from gossipml.cli.kmeans import describe
-from gossipml.settings import GossipSettings, gather
+from gossipml.rules import gather
+from gossipml.settings import GossipSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program

@@ -11,14 +11,8 @@ from gossipml.errors import InputError
 from gossipml.network import signals
 from gossipml.network.launcher import launch
 from gossipml.network.world import STATUS_FILE, launched_size, mpi_world
-from gossipml.settings import (
-    PartitionSettings,
-    RecoverySettings,
-    Rule,
-    SimulatorSettings,
-    declared,
-    gather,
-)
+from gossipml.rules import Rule, declared, gather
+from gossipml.settings import PartitionSettings, RecoverySettings, SimulatorSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program, Result

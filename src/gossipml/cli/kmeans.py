@@ -13,7 +13,8 @@ from gossipml.cli.flags import (
     run_job,
     sources_from,
 )
-from gossipml.settings import KMeansSettings, gather
+from gossipml.rules import gather
+from gossipml.settings import KMeansSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program

@@ -15,7 +15,8 @@ from gossipml.cli.flags import (
     sources_from,
 )
 from gossipml.errors import InputError
-from gossipml.settings import LearnSettings, PartitionSettings, gather
+from gossipml.rules import gather
+from gossipml.settings import LearnSettings, PartitionSettings
 
 if TYPE_CHECKING:
     from gossipml.algorithms.learning.curve import Point

@@ -8,7 +8,8 @@ from gossipml.cli import report
 from gossipml.cli.flags import DATA_HELP, add_command, add_settings
 from gossipml.errors import InputError
 from gossipml.network.world import launched_size
-from gossipml.settings import STUDIES, BoundSettings, StudySettings, gather
+from gossipml.rules import gather
+from gossipml.settings import STUDIES, BoundSettings, StudySettings
 
 
 def add_commands(commands: Any) -> None:

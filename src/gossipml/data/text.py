@@ -16,13 +16,12 @@ from gossipml.shard import MAX_MAGNITUDE
 
 SEPARATORS = "\t", ";", ",", "|", " "
 SAMPLE_LINES, MOST_HEADINGS = 200, 20
-LONGEST_NAME = 200
+LONGEST_NAMES = 400  # of a record; all names are stored at the length of the longest
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})(\.0*)?")
+_NO_VALUE = re.compile(r"|id|type|label|.*(time|date).*")
 _ROLES = (
-    re.compile(r"(user|customer|source|src|from|u|node_?[1a]|id_?1)(\W?|_)(id|node)?(:\w+)?"),
-    re.compile(
-        r"(item|movie|product|book|target|dst|to|v|node_?[2b]|id_?2)(\W?|_)(id|node)?(:\w+)?"
-    ),
+    re.compile(r"(user|customer|source|src|from|node_?[1a]|id_?1)(\W?|_)(id|node)?(:\w+)?"),
+    re.compile(r"(item|movie|product|book|target|dst|to|node_?[2b]|id_?2)(\W?|_)(id|node)?(:\w+)?"),
     re.compile(r"(rating|score|stars|weight|value|affinity)s?(:\w+)?"),
 )
 
@@ -84,10 +83,14 @@ def _number(field: str) -> float | None:
         return None
 
 
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", "%"))
+
+
 def _fields(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each line that is not empty or a comment, by its number."""
     tidy = str.strip if separator == " " else str
-    cleaned = ("" if line.lstrip().startswith(("#", "%")) else tidy(line) for line in lines)
+    cleaned = ("" if _is_comment(line) else tidy(line) for line in lines)
     reader = csv.reader(cleaned, delimiter=separator, skipinitialspace=True)
     for row in reader:
         if any(fields := [field.strip() for field in row]):
@@ -99,47 +102,48 @@ def _tabbed(lines: Iterable[str]) -> Iterator[str]:
     return (line.replace("::", "\t") for line in lines)
 
 
-def _layout(sample: list[str]) -> tuple[str, int, list[int]]:
-    """The separator, the number of the first record's line, and the columns that hold a record."""
-    body = [line for line in sample if line.strip() and not line.lstrip().startswith(("#", "%"))]
-    body = body[len(body) // 2 :]
-    separator = next(
-        (s for s in SEPARATORS if 2 * sum(s in line.strip(" ") for line in body) > len(body)), " "
+def _separator(sample: list[str]) -> str:
+    """The first that most of the later lines have."""
+    lines = [line for line in sample if line.strip() and not _is_comment(line)]
+    late = [line.strip(" ") for line in lines[len(lines) // 2 :]]
+    return next((s for s in SEPARATORS if 2 * sum(s in line for line in late) > len(late)), " ")
+
+
+def _named_columns(fields: list[str]) -> list[int] | None:
+    """If this is a heading with the usual names: where the two names and the value are."""
+    first, second, value = (
+        next((at for at, field in enumerate(fields) if role.fullmatch(field.lower())), -1)
+        for role in _ROLES
     )
-    rows = list(_fields(sample, separator))
+    if len(fields) == 2 and value >= 0 and max(first, second) >= 0:
+        raise csv.Error(f"the heading {', '.join(fields)!r} lacks a column")
+    if min(first, second) < 0:
+        return None
+    later = range(max(first, second) + 1, len(fields))
+    unnamed = next((at for at in later if not _NO_VALUE.fullmatch(fields[at].lower())), len(fields))
+    return [first, second, value if value >= 0 else unnamed]
+
+
+def _layout(rows: list[tuple[int, list[str]]], separator: str) -> tuple[int, list[int]]:
+    """From the first rows: the number of the first record's line, and the columns that hold a record."""
+    for number, fields in rows[:MOST_HEADINGS]:
+        if columns := _named_columns(fields):
+            return number + 1, columns
+
+    def has_number(fields: list[str]) -> bool:
+        return any(_number(field) is not None for field in fields)
+
     late = [fields for _, fields in rows[len(rows) // 2 :]]
-    numeric = [
-        column
-        for column in range(4)
-        if 2 * sum(len(f) > column and _number(f[column]) is not None for f in late) > len(late)
-    ]
-    first, columns = rows[0][0] if rows else 1, [0, 1, 2]
+    numeric = 2 * sum(has_number(fields[:4]) for fields in late) > len(late)
+    columns = [0, 1, 2]
     for number, fields in rows[:MOST_HEADINGS]:
-        named = [
-            next((at for at, field in enumerate(fields) if role.fullmatch(field.lower())), -1)
-            for role in _ROLES
-        ]
-        if len(fields) == 2 and named[2] >= 0 and max(named[:2]) >= 0:
-            raise csv.Error(f"the heading {separator.join(fields)!r} lacks a column")
-        if min(named[:2]) >= 0 and not all(len(field) == 1 for field in fields):
-            others = [
-                at
-                for at in range(max(named[:2]) + 1, len(fields) + 1)
-                if fields[at : at + 1] != [""]
-            ]
-            return separator, number + 1, [*named[:2], named[2] if named[2] >= 0 else others[0]]
-    for number, fields in rows[:MOST_HEADINGS]:
-        words = not any(
-            _number(field) is not None
-            for field in fields[:2]
-            + fields[2:3] * (separator != " " or len(fields) <= len(late[-1]))
-        )
-        if not (words and (numeric or sum(map(bool, fields)) < 2)):
-            return separator, number, columns
-        columns = (
-            [1, 2, 3] if not fields[0] and len(fields) > 2 else [0, 1, 2]
-        )  # after a table's index
-    return separator, first, columns
+        is_sentence = separator == " " and len(fields) > len(late[-1])  # which may hold a year
+        has_a_pair = sum(map(bool, fields)) >= 2
+        if has_number(fields[: 2 if is_sentence else 3]) or (has_a_pair and not numeric):
+            return number, columns
+        has_index = not fields[0] and len(fields) > 2  # as pandas writes a table
+        columns = [1, 2, 3] if has_index else [0, 1, 2]
+    return 1, columns
 
 
 def read_records(paths: list[str], form: str, needs_value: bool) -> Records:
@@ -154,7 +158,10 @@ def read_records(paths: list[str], form: str, needs_value: bool) -> Records:
                 raise InputError(
                     f"{path} is Matrix Market; save it as lines of `{form}`, or as HDF5"
                 )
-            separator, first, (at_row, at_column, at_value) = _layout(sample)
+            separator = _separator(sample)
+            first, (at_row, at_column, at_value) = _layout(
+                list(_fields(sample, separator)), separator
+            )
             padding = [""] * (max(at_row, at_column, at_value) + 1)
             for number, fields in _fields(_tabbed(lines_of(path)), separator):
                 if number < first:
@@ -162,7 +169,7 @@ def read_records(paths: list[str], form: str, needs_value: bool) -> Records:
                 fields += padding
                 row, column, text = fields[at_row], fields[at_column], fields[at_value]
                 value = math.nan if text in ("", "{}") and not needs_value else _value(text)
-                if value is None or not (0 < len(row) <= LONGEST_NAME >= len(column) > 0):
+                if value is None or not (row and column) or len(row + column) > LONGEST_NAMES:
                     line = separator.join(fields).strip(separator)[:60]
                     raise InputError(f"{path}, line {number}: {line!r} is not `{form}`")
                 rows.append(numbers[0].setdefault(row, len(numbers[0])))

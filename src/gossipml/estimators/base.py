@@ -16,8 +16,9 @@ from gossipml.gossip.group import Gossip
 from gossipml.network.cores import threads_per_rank
 from gossipml.network.node import Node, Result
 from gossipml.network.world import in_mpi_job
+from gossipml.rules import gather
 from gossipml.runs import start
-from gossipml.settings import GossipSettings, gather
+from gossipml.settings import GossipSettings
 
 
 @dataclass(eq=False, repr=False)

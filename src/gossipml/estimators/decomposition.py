@@ -47,8 +47,8 @@ class Decomposition(GossipEstimator):
                 matrix, column_names = await names.with_common_columns(
                     gossip, matrix, column_names, "columns"
                 )
-            if not given:
-                given.append(GivenRows(network, self, matrix, y, None, self._takes_sparse))
+            if not (given and isinstance(network, Simulator)):  # simulated nodes share one
+                given[:] = [GivenRows(network, self, matrix, y, None, self._takes_sparse)]
             shard = await given[0].shard_of(gossip)
             row_names = None if row_names is None else given[0].part_of(row_names, shard)
             loaded = Loaded(shard, 0, [], row_names, column_names)

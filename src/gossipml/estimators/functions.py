@@ -7,9 +7,10 @@ from gossipml.arrays import Floats
 from gossipml.estimators.inputs import GivenRows, network_for
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node, Result
+from gossipml.rules import gather
 from gossipml.runs.aggregate import of_columns
 from gossipml.runs.start import join, seed_from
-from gossipml.settings import GossipSettings, gather
+from gossipml.settings import GossipSettings
 
 
 def run(

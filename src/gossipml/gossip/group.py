@@ -190,12 +190,15 @@ class Gossip:
         self, terms: Floats, compute: Callable[[Floats], list[Floats]]
     ) -> list[Floats]:
         """The arrays that the first member computes from the exact sum of all members' terms."""
+        if self.size > 1:
+            terms = (await self._merge_inward(terms, np.add)).reshape(terms.shape)
+        return await self.announce_arrays(lambda: compute(terms))
+
+    async def announce_arrays(self, compute: Callable[[], list[Floats]]) -> list[Floats]:
+        """What `compute` returns on the first member, which alone calls it."""
+        arrays = compute() if self.is_first else []
         if self.size == 1:
-            return compute(terms)
-        total = (
-            (await self._merge_inward(terms, np.add)).reshape(terms.shape) if terms.size else terms
-        )
-        arrays = compute(total) if self.is_first else []
+            return arrays
         shapes = await self.announce_json(lambda: [array.shape for array in arrays])
         return [
             (await self.announce(arrays[i].ravel() if self.is_first else None)).reshape(shape)

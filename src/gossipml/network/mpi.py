@@ -1,5 +1,6 @@
 """Runs a node program on MPI ranks. Importing this module starts MPI."""
 
+import gc
 import os
 import time
 import traceback
@@ -19,8 +20,7 @@ from gossipml.network.node import N_TAGS, Node, Program, Result, pack_json, unpa
 ALARM = N_TAGS  # the tag that says: a rank has failed, stop
 SPIN_SECONDS = 0.002
 ROUND_SECONDS = 1e-4
-
-
+FALSE_ALARMS = 3  # new starts without a death, after which the error must be another
 FINISHED, CLOSED = 1, 2  # the program has returned; all ranks have stopped and know of any failure
 _abandoned: list[Any] = []  # buffers that a revoked request may still touch
 
@@ -37,15 +37,18 @@ class MpiNetwork:
             attempt = _Attempt(node, self.communicator, range(node.n_nodes))
             attempt.run(program, threads)
             return attempt.outcome()
-        group = self.communicator
+        group, sizes = self.communicator, list[int]()
+        last_error: MPI.Exception | None = None
         while True:
             group = surviving.survivors(group)
+            if sizes.count(group.size) == FALSE_ALARMS:
+                raise PeerError("MPI keeps failing, though no rank has died") from last_error
+            sizes.append(group.size)
             attempt = _Attempt(node, group, surviving.ranks_of(group, self.communicator))
             try:
                 attempt.run(program, threads)
             except MPI.Exception as error:
-                if not surviving.is_death(error):
-                    raise
+                last_error = error.with_traceback(None)  # which would keep the old rows alive
                 surviving.interrupt([group, *attempt.communicators])
                 node.abandon()
             group, reached = surviving.agree(group, attempt.reached)
@@ -53,6 +56,7 @@ class MpiNetwork:
             if reached:
                 group.Free()
                 return attempt.outcome()
+            gc.collect()
 
 
 class _Attempt:

@@ -22,7 +22,8 @@ from gossipml.network import signals
 from gossipml.network.cores import limit_blas, threads_per_rank
 from gossipml.network.links import Links
 from gossipml.network.node import N_TAGS, Node, Program, Result
-from gossipml.settings import PartitionSettings, SimulatorSettings, check
+from gossipml.rules import check
+from gossipml.settings import PartitionSettings, SimulatorSettings
 
 Letter = tuple[int, int, float, Floats]  # sender, tag, time of arrival, payload
 

@@ -7,11 +7,10 @@ from mpi4py import MPI
 
 from gossipml.network.world import has_ulfm
 
-_FAULTS = MPI.ERR_PROC_FAILED, MPI.ERR_PROC_FAILED_PENDING, MPI.ERR_REVOKED
-
 
 def is_death(error: BaseException) -> bool:
-    return has_ulfm() and isinstance(error, MPI.Exception) and error.Get_error_class() in _FAULTS
+    """A transfer from a rank that has just died can fail with any error class."""
+    return has_ulfm() and isinstance(error, MPI.Exception)
 
 
 def interrupt(communicators: Sequence[MPI.Intracomm]) -> None:
@@ -32,7 +31,7 @@ def agree(group: MPI.Intracomm, flags: int) -> tuple[MPI.Intracomm, int]:
         try:
             return group, group.Agree(flags)
         except MPI.Exception as error:
-            if not is_death(error):
+            if error.Get_error_class() not in (MPI.ERR_PROC_FAILED, MPI.ERR_REVOKED):
                 raise
             group = survivors(group)
 

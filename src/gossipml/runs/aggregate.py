@@ -12,8 +12,9 @@ from gossipml.gossip import aggregates
 from gossipml.gossip.group import Gossip
 from gossipml.kernels.threads import segments
 from gossipml.network.node import Node
+from gossipml.rules import record
 from gossipml.runs import reading, start
-from gossipml.settings import AGGREGATES, GossipSettings, record
+from gossipml.settings import AGGREGATES, GossipSettings
 from gossipml.shard import Shard
 
 

@@ -18,6 +18,7 @@ from gossipml.arrays import Rows, is_sparse
 from gossipml.data import results
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
+from gossipml.rules import record
 from gossipml.runs import matrices, reading, start, supervising, writing
 from gossipml.runs.applying import whitening
 from gossipml.runs.matrices import Loaded
@@ -30,7 +31,6 @@ from gossipml.settings import (
     PCASettings,
     SpectralSettings,
     SVDSettings,
-    record,
 )
 from gossipml.shard import Shard
 

@@ -16,8 +16,9 @@ from gossipml.arrays import Floats, Integers
 from gossipml.data import results
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
+from gossipml.rules import record
 from gossipml.runs import reading, start, supervising, writing
-from gossipml.settings import KMeansSettings, record
+from gossipml.settings import KMeansSettings
 from gossipml.shard import Shard, on_unit_sphere
 
 Report = Callable[[Iteration], None]

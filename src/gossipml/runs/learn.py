@@ -17,8 +17,9 @@ from gossipml.data.table import RANK_FIELD, Table
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
+from gossipml.rules import record
 from gossipml.runs import reading, start, supervising, writing
-from gossipml.settings import LearnSettings, record
+from gossipml.settings import LearnSettings
 
 
 async def fit(

@@ -13,7 +13,8 @@ from gossipml.data.links import as_links, read_links
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
-from gossipml.settings import TOPOLOGIES, WALKS, GossipSettings, record
+from gossipml.rules import record
+from gossipml.settings import TOPOLOGIES, WALKS, GossipSettings
 
 Settings = TypeVar("Settings", bound=GossipSettings)
 

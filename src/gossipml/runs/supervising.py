@@ -17,8 +17,9 @@ from gossipml.gossip.group import Gossip
 from gossipml.gossip.pace import Paces
 from gossipml.network import signals
 from gossipml.network.node import Node, Program, Result
+from gossipml.rules import record
 from gossipml.runs.fingerprint import fingerprint
-from gossipml.settings import RecoverySettings, record
+from gossipml.settings import RecoverySettings
 from gossipml.shard import Shard, block
 
 FEWEST_ROWS_TO_MOVE = 64  # per node
@@ -164,9 +165,12 @@ def supervised(
             while True:
                 await supervisor.begin()
                 try:
-                    return await job(node)
+                    result = await job(node)
                 except _NewShares:
-                    pass
+                    continue
+                # None is done until the writer is, since it may yet die.
+                await Gossip(node).barrier()
+                return result
         except BaseException:
             if signals.received:  # now, since a launcher may kill the ranks a second later
                 supervisor.save()

@@ -50,8 +50,9 @@ async def write_result(
     if one_for_each(name) or not parts:
         for own in parts:
             contents.datasets |= own.datasets
-            if not isinstance(own.numbers, range):
-                contents.datasets["row_numbers"] = own.numbers
+        moved = gossip.node.lost_ranks or "shares" in gossip.node.memory
+        if parts and not parts[0].private and (moved or not isinstance(parts[0].numbers, range)):
+            contents.datasets["row_numbers"] = np.array(parts[0].numbers, np.int64)
         if gossip.is_first or one_for_each(name):
             results.save(for_rank(name, gossip.node.rank), contents)
         return

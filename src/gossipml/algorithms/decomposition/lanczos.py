@@ -4,6 +4,7 @@ Each node holds some entries of every vector. Small matrices are summed exactly,
 reading of them is passed on, since two LAPACKs need not give the same eigenvectors.
 """
 
+import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -155,7 +156,7 @@ class Basis:
         """Some of the leading pairs; None if an eigenvalue may repeat more often than the block can show."""
         gossip, problem = self.gossip, self.problem
         block, _ = await self._orthonormal(await self._first_block(progress))
-        n_coupled, unchecked, kept_at = 0, 0.0, progress.n_iter
+        n_coupled, unchecked, keep_at = 0, 0.0, progress.n_iter + KEEP_EVERY
         while True:
             self.vectors[self.size : self.size + self.block] = block.T
             self.size += self.block
@@ -171,10 +172,8 @@ class Basis:
             # A check is a dense eigenvalue problem, so it waits until it is cheap beside the steps.
             if not (full or late or (n_active > self.k and unchecked > 50 * n_active**3)):
                 continue
-            values, rotation, (error, repeats) = await gossip.decide(
-                np.empty(0),
-                lambda _, factor=factor: self._assess(factor, limits.tol, zero),  # type: ignore[misc]
-            )
+            assess = functools.partial(self._assess, factor, limits.tol, zero)
+            values, rotation, (error, repeats) = await gossip.announce_arrays(assess)
             progress.note(error)
             unchecked, active = 0, self.vectors[self.n_locked : self.size]
             if error <= limits.tol:
@@ -190,15 +189,9 @@ class Basis:
                 self.size = self.n_locked + n_coupled
                 if gossip.is_first:
                     self.projected[:n_coupled, :n_coupled] = np.diag(values)
-            if (
-                (full or progress.n_iter >= kept_at + KEEP_EVERY)
-                and self._keeps
-                and gossip.may_restart
-            ):
-                kept_at = progress.n_iter
-                await self._keep(
-                    self.vectors[:n_coupled] if full else rotation.T @ active, progress
-                )
+            if gossip.may_restart and self._keeps and (full or progress.n_iter >= keep_at):
+                keep_at = progress.n_iter + KEEP_EVERY
+                await self._keep(active[:n_coupled] if full else rotation.T @ active, progress)
 
     @property
     def _keeps(self) -> bool:
@@ -216,15 +209,18 @@ class Basis:
         await self.gossip.compare_paces()
 
     async def _first_block(self, progress: Progress) -> Floats:
+        noise = self._random(self.block)
         kept = await self.gossip.recall("lanczos") if self._keeps else {}
-        if not kept or kept["block"].shape[1] != self.block:
-            return self._random(self.block)
-        assert self.problem.unpack
+        if not (kept and self.problem.pack and self.problem.unpack):
+            return noise
+        # Columns may have been lost with a rank.
+        if kept["block"].shape != (await self.problem.pack(noise)).shape:
+            return noise
         progress.n_iter = max(progress.n_iter, kept["n_iter"])
         block = self.problem.unpack(kept["block"])
         # With noise, in case a direction is wanted that had not yet been found.
         squares = await self.gossip.exact_total(np.square(block).sum(0))
-        return block / np.sqrt(squares + 1e-300) + 1e-3 * self._random(self.block)
+        return block / np.sqrt(squares + 1e-300) + 1e-3 * noise
 
     def _assess(self, factor: Floats, tol: float, zero: float) -> list[Floats]:
         """The Ritz pairs to accept or to restart from; their error; and whether one repeats too often."""
@@ -238,13 +234,9 @@ class Basis:
             k, allowed[:] = max(1, int((values >= STEEP * top).sum())), NOISE * top
         allowed = np.maximum(allowed[:k], max(zero, 1e-300))
         error = tol * (residuals[:k] / allowed).max() if size >= k else np.inf
-        repeats = (
-            any(
-                values[i] - values[i + block - 1] <= 10 * allowed[i] < values[i] - values[k - 1]
-                for i in range(min(k, size) - block)
-            )
-            if size >= k
-            else False
+        repeats = error <= tol and any(
+            values[i] - values[i + block - 1] <= 10 * allowed[i] < values[i] - values[k - 1]
+            for i in range(k - block)
         )
         kept = k if error <= tol else self.k + (size - self.k) // 3
         return [values[:kept], rotation[:, :kept], np.array([error, repeats], float)]

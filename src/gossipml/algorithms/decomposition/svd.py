@@ -134,7 +134,7 @@ async def by_gram(
     await gossip.node.pause(work)
     gram = await _symmetric_total(gossip, operand.gram(kind, whole.far))
     leading = await _leading(gossip, gram, k, most_error / 100) if gossip.is_first else ()
-    squares, vectors = await gossip.decide(np.empty(0), lambda _: list(leading))
+    squares, vectors = await gossip.announce_arrays(lambda: list(leading))
     rough = (
         single
         and operand.rows.dtype == np.float32
@@ -152,10 +152,10 @@ async def by_gram(
     if error <= most_error:
         return found
     # In the basis of its eigenvectors, a second Gram matrix has small errors in its small entries.
-    (basis,) = await gossip.decide(np.empty(0), lambda _: [np.linalg.eigh(gram)[1][:, ::-1]])
+    (basis,) = await gossip.announce_arrays(lambda: [np.linalg.eigh(gram)[1][:, ::-1]])
     await gossip.node.pause(3 * work)
     gram = await _symmetric_total(gossip, operand.rotated_gram(basis))
-    values, vectors = await gossip.decide(np.empty(0), lambda _: _rotated_back(gram, basis, k))
+    values, vectors = await gossip.announce_arrays(lambda: _rotated_back(gram, basis, k))
     found = await rayleigh_ritz(gossip, operand, vectors, k)
     progress.n_iter += 1
     progress.note(abs(found.values - values).max() / (values[0] or 1))

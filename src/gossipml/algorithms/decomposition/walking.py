@@ -104,7 +104,7 @@ async def by_walking(
     drawn = np.random.default_rng([gossip.seed, 12]).normal(size=(width, n_vectors))
     start = np.append(orthonormal(drawn).T, np.full(n_vectors, 1 / width))
     y = (await route.walk(start, update))[:-n_vectors].reshape(n_vectors, width)
-    (vectors,) = await gossip.decide(np.empty(0), lambda _: [orthonormal(y.T)])
+    (vectors,) = await gossip.announce_arrays(lambda: [orthonormal(y.T)])
 
     # A walk is noisy and cannot tell how far it got. One sum over all rows measures that, and refines Y.
     walked = await rayleigh_ritz(gossip, operand, vectors, n_vectors)
@@ -120,5 +120,5 @@ async def by_walking(
             f"the walk did not converge in {route.epochs} epochs: the residual is {residual:.2g}, and "
             f"tol {tol:g}. Raise epochs or tol, or use the default protocol"
         )
-    (vectors,) = await gossip.decide(np.empty(0), lambda _: [orthonormal(images / sizes)])
+    (vectors,) = await gossip.announce_arrays(lambda: [orthonormal(images / sizes)])
     return await rayleigh_ritz(gossip, operand, vectors, k)
