@@ -60,6 +60,10 @@ def _mpi() -> Iterator[Finding]:
         return
     library = loaded_library()
     yield Finding("ok", "mpi", f"{library.name} {library.version}")
+    if library.has_ulfm:
+        yield Finding("ok", "faults", "ULFM is there, so a job outlives dead ranks")
+    else:
+        yield Finding("note", "faults", "a dead rank ends the job: use --checkpoint, or Open MPI 5")
     launcher = launcher_of(library)
     command, environment = launch_command(2, [sys.executable, "-c", TRIAL])
     try:

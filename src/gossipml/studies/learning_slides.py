@@ -21,7 +21,7 @@ N_NODES = {"quick": 20, "full": 100}
 
 
 def overlapping_classes(seed: int) -> Examples:
-    """Ten Gaussian classes with correlated columns, about one row in ten of which is ambiguous."""
+    """Ten Gaussian classes with correlated columns, which overlap."""
     rng = np.random.default_rng([seed, 9])
     labels = rng.integers(10, size=25_000)
     rows = rng.normal(rng.normal(0, 0.55, (10, 30))[labels])
