@@ -26,20 +26,6 @@ def send(pid, number):
         os.kill(pid, number)
 
 
-def DEBUG(job):
-    for pid in descendants(job.process.pid)[1:4]:
-        print(
-            pid,
-            subprocess.run(
-                f"/tmp/w/venv/bin/py-spy dump -n -p {pid} | head -14",
-                shell=True,
-                capture_output=True,
-                text=True,
-            ).stdout,
-            file=sys.stderr,
-        )
-
-
 class Job:
     def __init__(self, *arguments, **variables):
         command = [sys.executable, "-m", "gossipml", *map(str, arguments), "--json"]
@@ -91,7 +77,6 @@ class Job:
         try:
             out, err = self.process.communicate(timeout=SECONDS)
         except subprocess.TimeoutExpired:
-            DEBUG(self)
             self.kill()
             return "hang", None, self.process.communicate()[1]
         return self.process.returncode, json.loads(out) if out.strip() else None, err
