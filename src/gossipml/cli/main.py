@@ -13,7 +13,7 @@ from gossipml.cli import aggregate, decompose, demo, doctor, kmeans, learn, pred
 from gossipml.errors import BAD_INPUT, FAILED, INTERRUPTED, STOPPED, InputError, PeerError, Stopped
 from gossipml.network.cores import start_blas_small
 from gossipml.network.launcher import hand_over
-from gossipml.network.world import in_mpi_job, speaks
+from gossipml.network.world import in_mpi_job, limit_shutdown, speaks
 
 GRACE_SECONDS = 1
 
@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     if "numpy" not in sys.modules:
         start_blas_small()
+    limit_shutdown()
     return hand_over(_outcome(argv))
 
 

@@ -53,6 +53,8 @@ class MpiNetwork:
                 node.abandon()
             group, reached = surviving.agree(group, attempt.reached)
             world.speaker = surviving.ranks_of(group, MPI.COMM_WORLD)[0]
+            if group.size < node.n_nodes:
+                world.limit_shutdown()
             if reached:
                 group.Free()
                 return attempt.outcome()

@@ -1,6 +1,8 @@
 """Finding the network that this process was started in."""
 
+import atexit
 import contextlib
+import functools
 import os
 import signal
 import sys
@@ -73,6 +75,13 @@ def _time_limit() -> Iterator[None]:
     finally:
         if limited:
             signal.alarm(0)
+
+
+@functools.cache
+def limit_shutdown() -> None:
+    """Under ULFM, MPI_Finalize can hang after a death. It runs last, when all output has been flushed."""
+    if has_ulfm():
+        atexit.register(signal.alarm, 2 + launched_size() // 16)
 
 
 def mpi_world() -> Any:
