@@ -54,17 +54,15 @@ def note(outcomes, outcome, good, detail):
 
 
 def soak(flags):
-    """The moments span the whole life of the ranks, from their launch to their exit."""
+    """The moments span reading, seeding, iterating and writing; in one run of nine, the launch."""
     rows, data = blobs(flags.rows, 16)
     kmeans = "kmeans", data, "-k", 40, "-o", OUT, "-n", 8, "--seed", 1, "--max-iter", 80
     starts = [("--init", FOLDER / "start.npy"), ()]
-    expected, seconds = [], 0
+    expected, spans = [], []
     for start in starts:
-        job = Job(*kmeans, *start)
-        job.ranks(8)
-        started = time.monotonic()
-        expected.append(job.summary()["inertia"])
-        seconds = max(seconds, time.monotonic() - started)
+        summary = Job(*kmeans, *start).summary()
+        expected.append(summary["inertia"])
+        spans.append(1.1 * (summary["read_seconds"] + summary["fit_seconds"]))
     outcomes, worst, recoveries = Counter(), 0, [0]
     for seed in range(flags.first, flags.first + (flags.runs or 100)):
         rng = np.random.default_rng(seed)
@@ -73,7 +71,10 @@ def soak(flags):
         )
         OUT.unlink(missing_ok=True)
         job = Job(*kmeans, *starts[seed % 2])
-        pids, moments = job.ranks(8), np.sort(rng.uniform(0, seconds, len(victims)))
+        pids, seconds = job.ranks(8), spans[seed % 2]
+        if seed % 9:
+            job.wait_for_mpi(pids)
+        moments = np.sort(rng.uniform(0, seconds, len(victims)))
         for victim, pause in zip(victims, np.diff(moments, prepend=0), strict=True):
             time.sleep(pause)
             if job.running:
@@ -235,7 +236,9 @@ def kills(flags):
         rng = np.random.default_rng(seed)
         shutil.rmtree(saved)
         OUT.unlink()
-        job = Job(*kmeans, "--checkpoint-every", 0, "-n", 3)
+        # A killed launcher leaves its shared memory behind.
+        leftovers = {"OMPI_MCA_btl_sm_backing_directory": str(FOLDER)}
+        job = Job(*kmeans, "--checkpoint-every", 0, "-n", 3, **leftovers)
         pids = job.ranks(3)
         job.wait_until((saved / "checkpoint.h5").exists)
         if seed % 3:

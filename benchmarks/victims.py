@@ -9,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+from gossipml.network.world import STARTED, STATUS_FILE
+
 SECONDS = float(os.environ.get("GOSSIPML_HANG_SECONDS", 90))
 
 
@@ -59,6 +61,11 @@ class Job:
 
         self.wait_until(look)
         return found
+
+    def wait_for_mpi(self, pids):
+        entries = Path(f"/proc/{pids[0]}/environ").read_text().split("\0")
+        notes = Path(dict(entry.partition("=")[::2] for entry in entries)[STATUS_FILE])
+        self.wait_until(lambda: notes.read_text().count(STARTED) == len(pids))
 
     def kill(self):
         for pid in [*reversed(descendants(self.process.pid)), self.process.pid]:
