@@ -242,7 +242,7 @@ class Gossip:
             plain[name] = unpack(payload, kind).reshape(shape)
         return plain
 
-    @property
+    @functools.cached_property
     def may_restart(self) -> bool:
         """Whether keeping a state can be of any use."""
         return bool(self.node.supervisor or self.node.outlives_members)

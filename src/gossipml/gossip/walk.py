@@ -9,6 +9,7 @@ from gossipml.gossip.group import Gossip, Mass
 
 MAX_AGE = 2**24  # float32 counts exactly up to here
 STALE = 0.9
+_PAYLOAD = np.dtype(float)
 FINISHED = math.inf  # the age of the model that ends the walk
 
 
@@ -30,16 +31,16 @@ async def walk(
         for age in range(int(start[-1]), last_age):
             await node.pause(update(model, age))
         return model
-    offer, draw = node.offer, gossip.random_neighbour
-    payload = start.view(float)
+    offer, draw, is_first = node.offer, gossip.random_neighbour, gossip.is_first
+    payload = start.view(_PAYLOAD)
     arrived = [payload]
-    while not (gossip.is_first and age >= last_age):
+    while not (is_first and age >= last_age):
         # Of several models that arrive in one round, only the oldest would be sent on.
         oldest, its_age = None, -1.0
         for each in arrived:
             each = each.view(kind)
-            if each.item(-1) > its_age:
-                oldest, its_age = each, each.item(-1)
+            if (stamp := each.item(-1)) > its_age:
+                oldest, its_age = each, stamp
         if its_age == FINISHED:
             # A node that was away would end with a model from long ago.
             model = oldest if oldest is not None and age < STALE * last_age else model
@@ -56,7 +57,7 @@ async def walk(
                 await node.pause(update(model, age))
                 age += 1
             model[-1] = age
-            payload = model.view(float)
+            payload = model.view(_PAYLOAD)
         offer(draw(), tag, payload, False)
         await node.next_round()
         arrived = await node.arrivals(tag)

@@ -72,9 +72,9 @@ class Node(ABC):
         unanswered = self._unanswered()
         if target in unanswered or len(unanswered) >= MAX_OFFERS:
             return False
-        payload.setflags(write=False)
+        payload.setflags(False)
         self._count(payload)
-        self._send(target, tag, payload, resend, acknowledged=True)
+        self._send(target, tag, payload, resend, True)
         return True
 
     def once(self, name: str, compute: Callable[[], Result]) -> Result:

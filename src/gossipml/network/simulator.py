@@ -129,7 +129,7 @@ class SimulatedNode(Node):
         self.simulation = simulation
         self.clock = self._busy = 0.0
         self.death: float = (settings.crash or {}).get(rank, math.inf) * settings.period
-        self.outlives_members = bool(settings.crash)
+        self.outlives_members, self._churns = bool(settings.crash), bool(settings.churn)
         self._slowness: float = (settings.slow or {}).get(rank, 1)
 
     def restart(self, members: Sequence[int], now: float) -> None:
@@ -138,6 +138,7 @@ class SimulatedNode(Node):
         self.mailbox: list[Letter] = []  # in the order sent; it holds only a few
         self._awaited_source = self._awaited_tag = -1
         self._answers: dict[int, float] = {}
+        self._last_answer = 0.0
         self._clock_stopped = False
         self._n_exchanges = 0
 
@@ -155,6 +156,8 @@ class SimulatedNode(Node):
                 self.bytes_sent += (n_sent - 1) * payload.nbytes
             if acknowledged:
                 self._answers[target] = answer
+                if answer > self._last_answer:
+                    self._last_answer = answer
             if arrival == math.inf:
                 if acknowledged:
                     return
@@ -171,9 +174,10 @@ class SimulatedNode(Node):
             self.simulation.woken.append((max(self.clock, arrival), self.rank))
 
     def _unanswered(self) -> Collection[int]:
-        for target, time in tuple(self._answers.items()):
-            if time <= self.clock:
-                del self._answers[target]
+        if self._last_answer <= self.clock:
+            self._answers.clear()
+        else:
+            self._answers = {rank: at for rank, at in self._answers.items() if at > self.clock}
         return self._answers
 
     async def receive(self, source: int, tag: int) -> Floats:
@@ -226,9 +230,9 @@ class SimulatedNode(Node):
         return await self.receive(-1, _COLLECTIVE)
 
     def _spend(self, seconds: float) -> None:
-        self.clock = self.simulation.links.online_from(
-            self.rank, self.clock + seconds * self._slowness
-        )
+        self.clock += seconds * self._slowness
+        if self._churns:
+            self.clock = self.simulation.links.online_from(self.rank, self.clock)
 
     async def next_round(self) -> None:
         self._spend(self.simulation.settings.period)

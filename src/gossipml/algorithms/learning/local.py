@@ -44,14 +44,14 @@ class Learner(ABC):
         """That round's steps, in place, with the correction spread over them. Gives their work."""
         rows = next(self._rounds)
         self.n_rounds += 1
-        if len(rows):
+        if n_rows := len(rows):
             self.loss += self._descend(
                 parameters, rows, number * self._span, self._span, correction
             )
-            self.n_steps += len(rows)
+            self.n_steps += n_rows
         elif correction is not None:
             parameters -= self.rate(number) * correction
-        return len(rows) * self._work_per_row
+        return n_rows * self._work_per_row
 
     @abstractmethod
     def _descend(
