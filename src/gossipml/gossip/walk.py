@@ -9,7 +9,7 @@ from gossipml.gossip.group import Gossip, Mass
 
 MAX_AGE = 2**24  # float32 counts exactly up to here
 STALE = 0.9
-_PAYLOAD = np.dtype(float)
+_PAYLOAD = np.dtype(np.float64)
 FINISHED = math.inf  # the age of the model that ends the walk
 
 

@@ -72,7 +72,7 @@ class Node(ABC):
         unanswered = self._unanswered()
         if target in unanswered or len(unanswered) >= MAX_OFFERS:
             return False
-        payload.setflags(False)
+        payload.setflags(write=False)
         self._count(payload)
         self._send(target, tag, payload, resend, True)
         return True
