@@ -105,14 +105,10 @@ class Supervisor:
             self.movable and self.settings.balance == "auto" and gossip.settings.protocol == "paced"
         ):
             return
-        node, memory, members = (
-            self.node,
-            self.node.memory,
-            list(gossip.members) if gossip.is_first else [],
-        )
+        node, memory = self.node, self.node.memory
 
         def judge(seconds: Any) -> Any:
-            shares = _shares(node)
+            shares, members = _shares(node), list(gossip.members)
             self._paces = self._paces or Paces(
                 shares[members], node.shortest_spell, memory.get("moves", 0)
             )
