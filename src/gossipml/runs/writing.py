@@ -81,6 +81,7 @@ async def write_result(
             for _, values, own in entries:
                 await _answer_call(gossip, values, own)
         if parallel:
+            await gossip.barrier()  # the draft is there only once the first rank has come
             communicator = await ready_for_mpio(gossip, draft)
             with h5py.File(draft, "r+", driver="mpio", comm=communicator) as shared:
                 for key, values, own in entries:
