@@ -87,7 +87,8 @@ class Lloyd:
             self.outer |= kept
 
     def keep(self) -> None:
-        if not self.settings.measure:  # which needs every node's codebooks from the start
+        # Measuring needs every node's codebooks from the start.
+        if self.gossip.may_restart and not self.settings.measure:
             variables = (
                 self._small_move,
                 self._n_changed,

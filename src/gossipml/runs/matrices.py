@@ -1,6 +1,5 @@
 """A rank's rows of a matrix, whether it is stored as one or as documents, edges or ratings."""
 
-import dataclasses
 import itertools
 from dataclasses import dataclass, field
 
@@ -56,7 +55,10 @@ async def own_rows(
 
 
 async def stored(gossip: Gossip, sources: reading.Sources) -> Loaded:
-    found = await reading.find_input(gossip, sources)
+    return await _read_found(gossip, await reading.find_input(gossip, sources))
+
+
+async def _read_found(gossip: Gossip, found: reading.Input) -> Loaded:
     return Loaded(await reading.read_shard(gossip, found), found.n_rows, found.files)
 
 
@@ -82,7 +84,7 @@ async def graph(gossip: Gossip, sources: reading.Sources) -> Loaded:
     if not await is_text(gossip, sources):
         found = await reading.find_input(gossip, sources)
         if found.data.sparse or found.data.width > 3 or found.data.width == found.n_rows:
-            return await stored(gossip, sources)
+            return await _read_found(gossip, found)
     if sources.private:
         raise InputError("an edge list cannot be split into {rank} files; split its matrix by rows")
 
@@ -98,7 +100,8 @@ async def graph(gossip: Gossip, sources: reading.Sources) -> Loaded:
 async def ratings_or_matrix(gossip: Gossip, sources: reading.Sources, kind: str, k: int) -> Loaded:
     """Ratings come as sparse rows, and a full matrix as dense ones."""
     if not await is_text(gossip, sources):
-        table = (await reading.find_input(gossip, sources)).data
+        found = await reading.find_input(gossip, sources)
+        table = found.data
         if table.sparse and kind == "full":
             raise InputError(f"{table} is sparse; to take its absent entries as 0, use svd")
         if kind == "auto" and not table.sparse and table.width == 3:
@@ -106,7 +109,7 @@ async def ratings_or_matrix(gossip: Gossip, sources: reading.Sources, kind: str,
                 lambda: _guess(table.rows(range(min(table.n_rows, 1000))), k, str(table))
             )
         if table.sparse or kind != "ratings":
-            return await stored(gossip, sources)
+            return await _read_found(gossip, found)
     name = _own_name(gossip, sources)
 
     def read() -> tuple[Matrix, Rows, Rows, list[str]]:
@@ -115,8 +118,10 @@ async def ratings_or_matrix(gossip: Gossip, sources: reading.Sources, kind: str,
 
     matrix, users, items, files = gossip.node.once(name, read)
     own, numbers, n_rows = await own_rows(gossip, sources, len(users))
-    loaded = Loaded(Shard(as_csr(matrix[own]), numbers), n_rows, files, users[own], items)
-    return await with_common_names(gossip, loaded) if sources.private or not len(items) else loaded
+    rows = as_csr(matrix[own])
+    if sources.private or not len(items):  # each rank has read only its own items
+        rows, items = await names.with_common_columns(gossip, rows, items, "items")
+    return Loaded(Shard(as_csr(rows), numbers), n_rows, files, users[own], items)
 
 
 def _guess(rows: Rows, k: int, name: str) -> str:
@@ -127,13 +132,3 @@ def _guess(rows: Rows, k: int, name: str) -> str:
             f"{name} could be a full matrix or `{entries.RATINGS_FORM}`: say which with --entries"
         )
     return "ratings"
-
-
-async def with_common_names(gossip: Gossip, own: Loaded) -> Loaded:
-    """For ratings of which each rank has read only its own."""
-    assert own.row_names is not None
-    assert own.column_names is not None
-    rows, items = await names.with_common_columns(gossip, own.shard.rows, own.column_names, "items")
-    return dataclasses.replace(
-        own, shard=Shard(as_csr(rows), own.shard.numbers), column_names=items
-    )

@@ -45,9 +45,7 @@ class Learner(ABC):
         rows = next(self._rounds)
         self.n_rounds += 1
         if n_rows := len(rows):
-            self.loss += self._descend(
-                parameters, rows, number * self._span, self._span, correction
-            )
+            self.loss += self._descend(parameters, rows, number * self._span, correction)
             self.n_steps += n_rows
         elif correction is not None:
             parameters -= self.rate(number) * correction
@@ -55,12 +53,7 @@ class Learner(ABC):
 
     @abstractmethod
     def _descend(
-        self,
-        parameters: Singles,
-        rows: Integers,
-        time: float,
-        span: float,
-        correction: Singles | None,
+        self, parameters: Singles, rows: Integers, time: float, correction: Singles | None
     ) -> float: ...
 
     @abstractmethod
@@ -95,14 +88,9 @@ class LinearLearner(Learner):
             self.start_loss = math.log(max(2, n_scores))
 
     def _descend(
-        self,
-        parameters: Singles,
-        rows: Integers,
-        time: float,
-        span: float,
-        correction: Singles | None,
+        self, parameters: Singles, rows: Integers, time: float, correction: Singles | None
     ) -> float:
-        return self._kernel.descend(parameters, rows, time, span, correction)
+        return self._kernel.descend(parameters, rows, time, self._span, correction)
 
     def start(self) -> Singles:
         return aligned_zeros(self.size)
@@ -141,12 +129,7 @@ class BatchLearner(Learner):
         return float(loss), np.ascontiguousarray(gradient, np.float32)
 
     def _descend(
-        self,
-        parameters: Singles,
-        rows: Integers,
-        time: float,
-        span: float,
-        correction: Singles | None,
+        self, parameters: Singles, rows: Integers, time: float, correction: Singles | None
     ) -> float:
         total, n_batches = 0.0, max(1, round(len(rows) / self._plan.batch_size))
         with np.errstate(all="ignore"):  # divergence is found in the totals
@@ -155,7 +138,7 @@ class BatchLearner(Learner):
                     len(rows) * number // n_batches : len(rows) * (number + 1) // n_batches
                 ]
                 loss, gradient = self._gradient(parameters, batch)
-                rate = self.step_size.at(time + span * number / n_batches)
+                rate = self.step_size.at(time + self._span * number / n_batches)
                 decay, share = self._plan.alpha * len(batch), len(batch) / len(rows)
                 kernel().take_step(
                     parameters, gradient, rate, decay, correction, share, self._longest * len(batch)
