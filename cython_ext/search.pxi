@@ -5,10 +5,10 @@ cdef Py_ssize_t block_capacity(const Book* b, Py_ssize_t n_rows) noexcept nogil:
     return round_up(max(min(fitting, n_rows), 1), 32)
 
 
-def new_bounds(Codebook codebook, Py_ssize_t n_rows):
-    """Room for the bounds that `search` keeps between passes: blocks x (1 + groups) x rows."""
+def bounds_shape(Codebook codebook, Py_ssize_t n_rows):
+    """Of the uint16 bounds that `search` keeps between passes: blocks x (1 + groups) x rows."""
     cdef Py_ssize_t capacity = block_capacity(&codebook.book, n_rows)
-    return np.empty((round_up(n_rows, capacity) // capacity, 1 + codebook.book.n_groups, capacity), np.uint16)
+    return round_up(n_rows, capacity) // capacity, 1 + codebook.book.n_groups, capacity
 
 
 def search(Codebook codebook, const row_t[:, ::1] rows, int32_t[::1] labels, *,

@@ -6,6 +6,7 @@ from typing import Any
 from gossipml.rules import Form, Rule, setting
 
 MAX_CLUSTERS = 2**20
+MAX_CODEBOOK = 2**29  # values; seeding sends 2K rows in a message, and MPI counts up to 2^31
 AGGREGATES = ("min", "max", "sum", "mean")
 MODELS = ("logistic", "svm", "perceptron", "mlp")
 PROTOCOLS = ("paced", "async", "paper", "allreduce")
@@ -54,6 +55,15 @@ WIDTHS = Form(
     lambda text: tuple(map(int, text.split(","))),
     lambda value: isinstance(value, tuple | list) and all(map(_UNITS.accepts, value)),
 )
+
+
+def _in_bytes(text: str) -> float:
+    number = text.upper().removesuffix("B").removesuffix("I")
+    power = "KMGT".find(number[-1:] or " ") + 1
+    return float(number[: -1 if power else None]) * 1024**power
+
+
+SIZE = Form("a size such as 500M or 4G", _in_bytes, Rule("", float, minimum=2**10).accepts)
 
 
 @dataclass(eq=False, repr=False)
@@ -109,7 +119,7 @@ class KMeansSettings(GossipSettings):
     init: Any = setting(
         "kmeans++",
         "the start: kmeans++, random, independent (each node its own), "
-        "or the centroids in a .npy or an earlier result",
+        "or the centroids in a file or an earlier result",
         str,
         metavar="HOW|FILE",
     )
@@ -117,6 +127,7 @@ class KMeansSettings(GossipSettings):
     max_iter: int = setting(
         300, "most iterations of one start, those spent on shifting included", int, minimum=1
     )
+    min_iter: int = setting(0, "iterations before which it does not stop, for timing", int)
     tol: float = setting(
         1e-4,
         "stop when the centroids' total squared move is at most this times the mean column "
@@ -300,6 +311,30 @@ class RecoverySettings:
 
 
 @dataclass(frozen=True)
+class InputSettings:
+    columns: str | None = setting(
+        None,
+        "a table's features, by name or number from 0 (default: its numbers, less ids)",
+        str,
+        metavar="A,B,2-9",
+    )
+    drop: str | None = setting(None, "a table's columns to leave out", str, metavar="A,B")
+    header: str = setting(
+        "auto", "whether a text table's first line has names", str, choices=("auto", "yes", "no")
+    )
+    first_rows: int | None = setting(
+        None, "use only the first N rows (default: all)", int, flag="--rows", minimum=1
+    )
+    memory: float | None = setting(
+        None,
+        "the most that a rank may hold; the rest is streamed (default: its share of what is free)",
+        float,
+        form=SIZE,
+        metavar="SIZE",
+    )
+
+
+@dataclass(frozen=True)
 class PartitionSettings:
     partition: str = setting(
         "contiguous",
@@ -329,6 +364,9 @@ class SimulatorSettings:
     )
     latency: float = setting(2e-6, "seconds that a message travels", float, metavar="S")
     bandwidth: float = setting(1e10, "bytes that a node sends per second", float, minimum=1)
+    overhead: float = setting(
+        0.0, "seconds that a node spends on each message besides", float, metavar="S"
+    )
     speed: float = setting(1e11, "multiply-adds that a node does per second", float, minimum=1)
     period: float = setting(
         1e-4,
@@ -365,6 +403,64 @@ class BoundSettings:
     epsilon: float = setting(
         1e-3, "squared error allowed in a centroid", float, minimum=1e-24, maximum=4, metavar="E"
     )
+
+
+def _list_of(rule: Rule, allowed: str) -> Form:
+    return Form(
+        allowed,
+        lambda text: tuple(dict.fromkeys(map(rule.parse, text.split(",")))),
+        lambda value: isinstance(value, tuple) and all(map(rule.accepts, value)),
+    )
+
+
+@dataclass(frozen=True)
+class ScaleSettings:
+    job: str = setting("kmeans", "what to time", str, choices=("kmeans", "learn", "svd"))
+    on: str = setting(
+        "local",
+        "ranks on this machine, a SLURM job for each point, or the simulator's clock",
+        str,
+        choices=("local", "slurm", "simulator"),
+    )
+    ranks: Any = setting(
+        None,
+        "the rank counts (default: powers of two, up to the cores here or else to 1000)",
+        tuple,
+        form=_list_of(
+            Rule("", int, minimum=1, maximum=100_000),
+            "whole numbers from 1 to 100000, such as 1,2,4",
+        ),
+        metavar="N,...",
+    )
+    protocols: Any = setting(
+        ("paced", "allreduce"),
+        "those to compare (default: paced,allreduce)",
+        tuple,
+        form=_list_of(
+            Rule("", str, choices=PROTOCOLS + WALKS), f"some of {', '.join(PROTOCOLS + WALKS)}"
+        ),
+        metavar="NAME,...",
+    )
+    repeats: int = setting(3, "runs of each point", int, minimum=1, maximum=1000)
+    iterations: int = setting(10, "of K-means, or epochs of learning", int, minimum=1)
+    rows: int | None = setting(
+        None,
+        "in all for strong, a rank for weak (default: as DATA allows, or 1,000,000 and 250,000)",
+        int,
+        minimum=1,
+    )
+    dim: int = setting(128, "columns of the generated rows", int, minimum=1, metavar="D")
+    k: int | None = setting(
+        None, "clusters or components (default: 256, or 16)", int, flag="-k", minimum=1
+    )
+    threads: int = setting(1, "for each rank", int, minimum=1, maximum=4096)
+    options: str = setting(
+        "",
+        "more flags for every run (default: none), as in --options='--model mlp'",
+        str,
+        metavar="FLAGS",
+    )
+    format: str = setting("png", "of the plots", str, choices=("png", "svg", "pdf"))
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gossipml.arrays import Floats, Integers, Matrix, Rows, is_sparse
+from gossipml.arrays import Floats, Held, Integers, Matrix, Rows, csr_of, is_sparse, part_of, pieces
+from gossipml.disk import is_on_disk
 from gossipml.errors import InputError
 from gossipml.kernels import kernel
 from gossipml.kernels.threads import in_order, segments
+from gossipml.room import UNLIMITED, Room
 
 NO_LABEL = -1  # of a row that was lost with its node
 MAX_MAGNITUDE = 1e100  # sums of squares must stay finite in float64
@@ -18,7 +20,12 @@ MAX_MAGNITUDE = 1e100  # sums of squares must stay finite in float64
 class Shard:
     rows: Matrix
     numbers: range | Integers  # each row's place in the whole data set
-    weights: Floats | None = None
+    weights: Held | None = None
+    room: Room = UNLIMITED  # for whatever else has an entry for each row
+
+    @property
+    def n_rows(self) -> int:
+        return self.rows.shape[0]
 
     def numbers_of(self, part: slice) -> Integers:
         numbers = self.numbers[part]
@@ -49,6 +56,14 @@ def as_csr(rows: Matrix) -> Matrix:
     rows = csr_array(rows, dtype=np.result_type(working_type(rows.dtype), np.float32))
     for name in "data", "indices", "indptr":
         setattr(rows, name, np.ascontiguousarray(getattr(rows, name)))
+    return rows
+
+
+def each_entry_once(rows: Matrix) -> Matrix:
+    if not hasattr(rows, "indptr") or is_on_disk(rows) or rows.has_canonical_format:
+        return rows
+    rows = rows.copy()
+    rows.sum_duplicates()
     return rows
 
 
@@ -83,14 +98,29 @@ def refuse_negative(weights: Floats, name: str, numbers: range | Integers) -> No
 
 def on_unit_sphere(shard: Shard, overwrite: bool = False) -> Shard:
     """Rows scaled to length 1. A row of zeros has no direction, so it gets no weight."""
-    in_place = overwrite and shard.rows.dtype.kind == "f"
-    kind = np.result_type(shard.rows, np.float32)
-    rows = shard.rows if in_place else np.empty(shard.rows.shape, kind)
-    directed = np.empty(len(rows), bool)
-    for part in segments(rows):
-        source = shard.rows[part]
-        lengths = np.sqrt(np.einsum("ij,ij->i", source, source, dtype=float))
-        directed[part] = lengths > 0
-        np.divide(source, np.where(lengths > 0, lengths, 1)[:, None], out=rows[part])
-    weights = shard.weights if directed.all() else shard.weigh(directed * 1.0, slice(None))
-    return Shard(rows, shard.numbers, weights)
+    source, room = shard.rows, shard.room
+    weights: Held = shard.weights
+    scaled, kind = source, np.result_type(source.dtype, np.float32)
+    if is_sparse(source):
+        if not overwrite:
+            scaled = csr_of(source.data.copy(), source.indices, source.indptr, source.shape[1])
+    elif not overwrite or kind != source.dtype or is_on_disk(source):
+        scaled = room.empty(source.shape, kind)
+    for part in pieces(source):
+        rows = part_of(scaled if is_sparse(source) else source, part)
+        if is_sparse(rows):
+            owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+            lengths = np.sqrt(np.bincount(owners, np.square(rows.data, dtype=float), rows.shape[0]))
+            rows.data /= np.where(lengths > 0, lengths, 1)[owners]
+        else:
+            lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float))
+            np.divide(rows, np.where(lengths > 0, lengths, 1)[:, None], out=scaled[part])
+        if not lengths.all():
+            if weights is shard.weights:
+                weights = room.stack(
+                    (shard.weigh(np.ones(p.stop - p.start), p) for p in pieces(source)),
+                    shard.n_rows,
+                    lengths,
+                )
+            weights[part] = shard.weigh((lengths > 0).astype(float), part)
+    return Shard(scaled, shard.numbers, weights, room)

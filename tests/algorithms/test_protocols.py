@@ -6,7 +6,7 @@ import truth
 from sklearn.cluster import KMeans
 
 from gossipml import GossipKMeans, Simulator
-from gossipml.algorithms.shifting import relative_deviation
+from gossipml.algorithms.clustering.shifting import relative_deviation
 from gossipml.studies.kmeans_paper import a_law_per_node
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.cluster import KMeans
 
 from gossipml import GossipKMeans, Simulator
-from gossipml.algorithms.seeding import draw_rows, exponentials
+from gossipml.algorithms.clustering.seeding import draw_rows, exponentials
 from gossipml.network.node import Node
 from gossipml.shard import Shard
 

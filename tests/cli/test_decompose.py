@@ -185,7 +185,7 @@ def test_factorize_a_full_matrix():
         (["spectral", "empty.txt", "-k", 2], "holds no edges"),
         (["lsi", "empty.txt", "-k", 2], "has no terms"),
         (["factorize", "empty.txt", "-k", 2], "has no items"),
-        (["lsi", "absent.txt", "-k", 2], "No such file"),
+        (["lsi", "absent.txt", "-k", 2], "no such file"),
         (["svd", "damaged.h5", "-k", 1], "indices outside its shape"),
         (["svd", "holed.h5", "-k", 1], "NaN at row 2, column 1"),
         (["pca", "rows.h5", "-k", 5, "--solver", "lanczos", "--max-iter", 1], "did not converge"),

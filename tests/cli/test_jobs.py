@@ -166,7 +166,7 @@ sys.exit(main(sys.argv[1:]))
 def test_a_crash_on_one_rank_ends_all_with_one_traceback(folder):
     sabotage = """
 import os, sys
-from gossipml.algorithms import lloyd
+from gossipml.algorithms.clustering import lloyd
 from gossipml.cli.main import main
 if os.environ["OMPI_COMM_WORLD_RANK"] == "2":
     lloyd.means = None

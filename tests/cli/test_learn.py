@@ -127,7 +127,7 @@ def test_labels_as_anndata_stores_them():
         (["--target", "bad.h5:/same"], "only one class, 4"),
         (["--target", "bad.h5:/nan"], "has NaN at row 3"),
         (["--target", "bad.h5:/real"], "is continuous"),
-        (["--test", "rows.h5:/X"], "go together"),
+        (["--test", "rows.h5:/X"], "--test-target must name the labels"),
         ([*TESTED, "--test", "bad.h5:/narrow"], "have 2 columns, but the training rows 6"),
         ([*TESTED, "--test-target", "rows.h5:/numbers"], "no held-out label is a class"),
         (["-o", "rows.h5"], "it is an input"),

@@ -59,7 +59,7 @@ def stop_at(monkeypatch, count, *arguments, number=signal.SIGUSR1):
 )
 def test_kmeans_goes_on_from_any_iteration_on_any_node_count(monkeypatch, flags):
     if "--tol" in flags:  # slow to converge, so that it takes momentum
-        monkeypatch.setattr("gossipml.algorithms.improving.PATIENCE", 3)
+        monkeypatch.setattr("gossipml.algorithms.clustering.improving.PATIENCE", 3)
     expected = summary(*KMEANS, *flags, "-o", "whole.h5")
     n_steps = expected["n_iter"] * (2 if "--n-init" in flags else 1)
     for step in range(1, n_steps, max(1, n_steps // 9)):

@@ -24,7 +24,7 @@ def files_stay_intact(folder):
     for rank in 0, 1, 3:
         truth.write(f"gap-{rank}.h5", X=ROWS)
         truth.write(f"wide-{rank}.h5", X=ROWS[:, rank % 2 :])
-    (folder / "table.csv").write_text("1,2\n3,4\n")
+    (folder / "table.csv").write_text("a,b\n1,2\n3,\n")
     (folder / "cut.h5").write_bytes((folder / "rows.h5").read_bytes()[:2500])
     os.link("rows.h5", "alias.h5")
     summary("kmeans", "rows.h5", "-k", 2, "-o", "out.h5")
@@ -37,11 +37,10 @@ CASES = {
     "absent.h5": "absent.h5: no such file",
     ".": "is a folder",
     "none-*.h5": "no file matches",
-    "table.csv": "table.csv: cannot be read as HDF5",
+    "table.csv": "an empty cell at row 1, column 1 'b'",
     "cut.h5": "truncated",
     "rows.h5:/Y": "no data set /Y. It holds: /X (40, 3) float64",
     "odd.h5": "more than one matrix",
-    "odd.h5:/cube": "has shape (4, 2, 2)",
     "odd.h5:/short": "has shape (39,)",
     "odd.h5:/text": "holds text",
     "odd.h5:/complex": "holds complex128",
@@ -52,6 +51,9 @@ CASES = {
     "wide-*.h5": "wide-1.h5:/X has 2 columns, but wide-0.h5:/X has 3",
     "wide-{rank}.h5 --simulate 2": "has 2 columns on rank 1 but 3 on rank 0",
     "gap-{rank}.h5": "gap-1.h5 would be left out",
+    "rows.h5 --columns 1": "are for CSV, TSV and Parquet",
+    "rows.h5 --memory lots": "must be a size such as",
+    "synthetic:100000x1000 -k 10000 --memory 1G": "a rank would need 1.8 GiB of memory for its model",
     "rows.h5 -k 0": "argument -k: must be a whole number from 1",
     "rows.h5 -k 41": "41 clusters of 40 rows",
     "rows.h5 --tol -1": "argument --tol",

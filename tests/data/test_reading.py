@@ -5,8 +5,7 @@ import truth
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gossipml import InputError
-from gossipml.data import hdf5
+from gossipml import InputError, arrays
 from gossipml.data.table import Table
 
 VALUES = np.arange(300).reshape(100, 3) % 127
@@ -44,7 +43,7 @@ def test_a_slice_of_a_glob_spans_its_files(tmp_path_factory, cuts, start, stop):
             packing = {"chunks": (min(7, len(part)), 2), "compression": "gzip"} if len(part) else {}
             file.create_dataset("a/X", data=part.astype("f4" if number % 2 else "u1"), **packing)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hdf5, "PIECE_BYTES", 200)
+        patch.setattr(arrays, "PIECE_BYTES", 200)
         assert np.array_equal(read(folder / "*.h5", range(start, stop)), VALUES[start:stop])
 
 
@@ -86,7 +85,7 @@ def test_a_virtual_data_set_needs_all_its_sources(folder):
 def test_a_header_that_claims_petabytes(folder):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("X", (2**45, 100), "f4", chunks=(10, 100))
-    with pytest.raises(InputError, match="GiB, more than this machine has"):
+    with pytest.raises(InputError, match="GiB, but next to none of it was written"):
         read("a.h5")
 
 
@@ -101,5 +100,4 @@ def test_files_of_other_programs(reference_data):
     assert read(formats / "iris.h5").shape == read(formats / "iris.nc").shape == (150, 4)
     with pytest.raises(InputError, match=r"has no data set /X\. It holds: "):
         read(formats / "adata_v0.11.4.h5ad")
-    with pytest.raises(InputError, match="is a sparse matrix"):
-        read(formats / "adata_v0.7.8.h5ad")
+    assert read(formats / "adata_v0.7.8.h5ad").shape == (30, 20)

@@ -54,7 +54,7 @@ def test_a_pickle_is_never_loaded(folder):
             return open, ("sprung", "w")
 
     np.save("start.npy", np.array([[Trap()]]))
-    assert "neither a result nor a .npy of numbers" in refusal(*KMEANS, "--init", "start.npy")
+    assert "pickled objects" in refusal(*KMEANS, "--init", "start.npy")
     assert not (folder / "sprung").exists()
 
 

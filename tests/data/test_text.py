@@ -57,8 +57,7 @@ def test_ratings_as_people_save_them(tmp_path, text):
         (lines("{},{},{}\n") + ",6,1\n", "line 5: "),
         (lines("{};{};{}\n") + "5;6;1,234\n", "line 5: "),
         ("item,rating\n1,2\n", "lacks a column"),
-        ("1,2,3".encode("utf-16"), "neither HDF5 nor UTF-8"),
-        ("%%MatrixMarket matrix coordinate real general\n3 3 1\n1 2 1\n", "Matrix Market"),
+        ("1,2,3".encode("utf-16"), "must be UTF-8"),
     ],
 )
 def test_what_is_no_rating_is_named(tmp_path, text, message):

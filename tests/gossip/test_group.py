@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from running import on_nodes
 
+from gossipml.gossip.circle import LONG
 from gossipml.gossip.lowest import lowest_of_all
 from gossipml.gossip.schedule import schedule_for
 from gossipml.gossip.tracking import RunningTotal
@@ -17,6 +18,19 @@ def test_every_node_gets_the_same_true_total(size, seed, protocol):
     totals = on_nodes(size, lambda g: g.total(terms[g.place]), protocol=protocol, random_state=seed)
     assert all((total == totals[0]).all() for total in totals)
     assert (abs(totals[0] - terms.sum(0)) <= 2e-12 * abs(terms).sum(0)).all()
+
+
+@given(sizes, seeds, st.integers(LONG, 2 * LONG))
+def test_a_long_sum_travels_twice_and_needs_no_agreeing(size, seed, length):
+    terms = np.random.default_rng(seed).normal(size=(size, length))
+
+    async def program(gossip):
+        return await gossip.total(terms[gossip.place]), gossip.node.bytes_sent
+
+    totals, sent = zip(*on_nodes(size, program, random_state=seed), strict=True)
+    assert all((total == totals[0]).all() for total in totals)
+    np.testing.assert_allclose(totals[0], terms.sum(0), atol=1e-12)
+    assert max(sent) <= 2 * terms[0].nbytes
 
 
 def test_a_value_on_one_of_1000_nodes_is_averaged():

@@ -27,7 +27,7 @@ def test_two_nodes_by_hand():
 def test_the_command_gives_the_theorem_and_the_need(n_nodes, pushes):
     found = summary("bound", "--nodes", n_nodes, "--delta", 0.9, "--dim", 128, "--epsilon", 1e-3)
     assert found["messages"] == pushes
-    assert np.log2(n_nodes) < found["messages_needed"] < found["messages_paced"]
+    assert np.log2(n_nodes) < found["messages_paced"] < found["messages_needed"] < pushes / 5
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,10 @@ def problems(draw):
 def test_labels_and_sums_stay_exact_as_centroids_move(kernel, problem):
     rows, centroids, layout, rng = problem
     codebook = codebook_for(kernel, rows, centroids, *layout)
-    bounds, labels = kernel.new_bounds(codebook, len(rows)), np.empty(len(rows), np.int32)
+    bounds, labels = (
+        np.empty(kernel.bounds_shape(codebook, len(rows)), np.uint16),
+        np.empty(len(rows), np.int32),
+    )
     counts, spread = np.zeros(len(centroids)), rows.astype(float).std(0)
     for step in [0, 0.3, 0.01, 0.01, 1e-5, 0, 100, 0.1]:
         moving = rng.random((len(centroids), 1)) < 0.7

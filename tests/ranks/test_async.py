@@ -11,7 +11,7 @@ import truth
 from mpi4py import MPI
 
 from gossipml import GossipKMeans
-from gossipml.algorithms.clusters import LocalClusters
+from gossipml.algorithms.clustering.local import LocalClusters
 from gossipml.network.mpi import MpiNode
 from gossipml.network.node import MAX_OFFERS
 from gossipml.studies.kmeans_paper import a_law_per_node

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gossipml.arrays import Floats, Matrix, is_sparse
+from gossipml.disk import chunks
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels import kernel
@@ -18,13 +19,22 @@ class Moments:
     variance: Floats
 
 
-async def count_rows(gossip: Gossip, rows: Matrix) -> tuple[int, int]:
-    """All nodes' rows, and their stored values."""
-    own = np.array([rows.shape[0], rows.size, is_sparse(rows)], float)
-    n_rows, n_values, n_sparse = await gossip.exact_total(own)
+async def count_rows(gossip: Gossip, rows: Matrix, *more: int) -> list[int]:
+    """All nodes' rows, their stored values, and the sum of each further count."""
+    n_sparse, *counts = await gossip.exact_total(
+        np.array([is_sparse(rows), rows.shape[0], rows.size, *more], float)
+    )
     if n_sparse not in (0, gossip.size):
         raise InputError("the rows are sparse on some ranks and dense on others")
-    return int(n_rows), int(n_values)
+    return list(map(int, counts))
+
+
+def sparse_moments(rows: Matrix, origin: Floats) -> Floats:
+    """For each column's nonzero entries: their count, their sum of x - origin, and that of its square."""
+    sums = np.zeros((3, len(origin)))
+    for _, chunk in chunks(rows):
+        sums += kernel().sparse_moments(chunk.indptr, chunk.indices, chunk.data, origin)
+    return sums
 
 
 def own_moments(rows: Matrix, threads: int) -> tuple[Floats, Floats]:
@@ -33,9 +43,8 @@ def own_moments(rows: Matrix, threads: int) -> tuple[Floats, Floats]:
     if not n_rows:
         return np.zeros(width), np.zeros(width)
     if is_sparse(rows):
-        parts = rows.indptr, rows.indices, rows.data
-        mean = kernel().sparse_moments(*parts, np.zeros(width))[1] / n_rows
-        counts, _, squares = kernel().sparse_moments(*parts, mean)
+        mean = sparse_moments(rows, np.zeros(width))[1] / n_rows
+        counts, _, squares = sparse_moments(rows, mean)
         return mean, squares + (n_rows - counts) * np.square(mean)
     # About a point within the data, so that an offset does not cancel.
     origin = rows[:: n_rows // 16 + 1].mean(0, dtype=float)

@@ -39,7 +39,7 @@ def run(flags: argparse.Namespace) -> int:
     lines = [
         " ".join(f"{value:.12g}" for value in summary["values"]),
         f"{flags.what} of {report.counted(summary['n_rows'], 'row')} on "
-        f"{report.where(summary, bool(flags.n_nodes))}, which differ by up to {summary['disagreement']:.1g}",
+        f"{report.where(summary)}, which differ by up to {summary['disagreement']:.1g}",
         report.costs(summary),
     ]
     return report.conclude_job(flags, summary, lines)

@@ -71,7 +71,7 @@ def add_commands(commands: Any) -> None:
                 "--entries",
                 choices=("auto", "full", "ratings"),
                 default="auto",
-                help="whether a dense HDF5 table is a full matrix, or has a rating in each row",
+                help="whether a table of numbers is a full matrix, or has a rating in each row",
             )
         add_network(parser)
 
@@ -138,11 +138,10 @@ def run(command: str, flags: argparse.Namespace) -> int:
         )
     lines = [
         f"{summary['n_rows']:,} x {summary['n_columns']:,}, k = {summary['n_components']:,}, on "
-        f"{report.where(summary, bool(flags.n_nodes))}, seed {summary['seed']}; solver "
+        f"{report.where(summary)}, seed {summary['seed']}; solver "
         f"{summary['solver']}, {report.counted(summary['n_iter'], 'iteration')}",
         *_describe(contents),
         report.costs(summary),
-        f"wrote {flags.output}",
     ]
     return report.conclude_job(flags, summary, lines, _warning(contents))
 

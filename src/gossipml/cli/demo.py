@@ -28,7 +28,7 @@ def run(flags: argparse.Namespace) -> int:
     summary = run_job(flags, program_for)
     lines = [
         "Gaussian blobs, sorted so that each rank sees only a few of them",
-        *describe(summary, bool(flags.n_nodes)),
+        *describe(summary),
         f"found {summary['blobs_found']} of the {summary['n_clusters']} true centres",
     ]
     report.conclude(summary, lines, flags.json)

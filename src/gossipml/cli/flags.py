@@ -12,14 +12,15 @@ from gossipml.network import signals
 from gossipml.network.launcher import launch
 from gossipml.network.world import STATUS_FILE, launched_size, mpi_world
 from gossipml.rules import Rule, declared, gather
-from gossipml.settings import PartitionSettings, RecoverySettings, SimulatorSettings
+from gossipml.settings import InputSettings, PartitionSettings, RecoverySettings, SimulatorSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program, Result
     from gossipml.runs.reading import Sources
 
 DATA_HELP = (
-    "file.h5:/dataset, a file with one matrix, a quoted glob, or shard-{rank}.h5 for private files"
+    "a file (HDF5, npy, npz, CSV, Parquet, svmlight, mtx, fvecs), file.h5:/dataset, a quoted glob, "
+    "or shard-{rank}.h5 for private files"
 )
 SIMULATED = tuple(name for name, _, _ in declared(SimulatorSettings) if name != "n_nodes")
 LOCAL_RANKS = Rule("start N ranks on this machine", int, minimum=1, maximum=4096)
@@ -79,20 +80,31 @@ def add_input(
     parser.set_defaults(weights=None)
     group = parser.add_argument_group("input")
     if weights:
-        group.add_argument("--weights", metavar="DATA", help="one weight per row, named as DATA is")
+        group.add_argument(
+            "--weights",
+            metavar="DATA",
+            help="one weight per row: a column of DATA, or named as DATA is",
+        )
+    add_settings(group, InputSettings)
     add_settings(group, PartitionSettings)
     group.add_argument("--labels", metavar="DATA", help="one label per row, for --partition")
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
-    meaning = "the result file; with {rank} in its name, one for each rank"
+    meaning = "the result file; with {rank} in its name, one for each rank; /dev/null for none"
     parser.add_argument("-o", "--output", metavar="OUT.h5", required=True, help=meaning)
 
 
 def sources_from(flags: argparse.Namespace) -> "Sources":
     from gossipml.runs.reading import Sources
 
-    return Sources(flags.data, flags.weights, flags.labels, gather(PartitionSettings, flags))
+    return Sources(
+        flags.data,
+        flags.weights,
+        flags.labels,
+        gather(PartitionSettings, flags),
+        gather(InputSettings, flags),
+    )
 
 
 def add_network(parser: argparse.ArgumentParser) -> None:
@@ -109,6 +121,11 @@ def add_network(parser: argparse.ArgumentParser) -> None:
     add_settings(
         parser.add_argument_group("the simulated network"), SimulatorSettings, only=SIMULATED
     )
+
+
+def refuse_ranks() -> None:
+    if launched_size() > 1:
+        raise InputError("this command runs in one process: use it without mpirun or srun")
 
 
 def run_job(flags: argparse.Namespace, program_for: "Callable[[int], Program[Result]]") -> "Result":

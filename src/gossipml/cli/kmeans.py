@@ -39,10 +39,10 @@ def add_commands(commands: Any) -> None:
     add_network(parser)
 
 
-def describe(summary: dict[str, Any], simulated: bool) -> list[str]:
+def describe(summary: dict[str, Any]) -> list[str]:
     return [
         f"{summary['n_rows']:,} x {summary['n_columns']:,} into "
-        f"{report.counted(summary['n_clusters'], 'cluster')} on {report.where(summary, simulated)}, "
+        f"{report.counted(summary['n_clusters'], 'cluster')} on {report.where(summary)}, "
         f"seed {summary['seed']}",
         f"inertia {summary['inertia']:.7g} after {report.counted(summary['n_iter'], 'iteration')}: "
         + STOPS[summary["stop_reason"]],
@@ -70,5 +70,5 @@ def run_kmeans(flags: argparse.Namespace) -> int:
 
         fitted = run_job(flags, program_for)
     summary = fitted.contents.summary
-    lines = [*describe(summary, bool(flags.n_nodes)), f"wrote {flags.output}"]
+    lines = describe(summary)
     return report.conclude_job(flags, summary, lines, fitted.clustering.warning())

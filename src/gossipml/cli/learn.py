@@ -1,6 +1,7 @@
 """The `learn` command."""
 
 import argparse
+import dataclasses
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from gossipml.cli.flags import (
 )
 from gossipml.errors import InputError
 from gossipml.rules import gather
-from gossipml.settings import LearnSettings, PartitionSettings
+from gossipml.settings import InputSettings, LearnSettings, PartitionSettings
 
 if TYPE_CHECKING:
     from gossipml.algorithms.learning.curve import Point
@@ -32,11 +33,16 @@ def add_commands(commands: Any) -> None:
         "--target",
         dest="labels",
         metavar="LABELS",
-        required=True,
-        help="one label per row, whole numbers or text, named as DATA is",
+        help="one label per row, whole numbers or text: a column of DATA, or named as DATA is "
+        "(default: the labels of an svmlight file)",
     )
     group.add_argument("--test", metavar="DATA", help="held-out rows to measure every node on")
-    group.add_argument("--test-target", metavar="LABELS", help="their labels")
+    group.add_argument(
+        "--test-target",
+        metavar="LABELS",
+        help="their labels (default: the column that --target names)",
+    )
+    add_settings(group, InputSettings)
     add_settings(group, PartitionSettings)
     add_output(parser)
     add_settings(parser, LearnSettings)
@@ -50,9 +56,8 @@ def _figures(loss: float, accuracy: float, worst: float) -> str:
 
 
 def run(flags: argparse.Namespace) -> int:
-    if bool(flags.test) != bool(flags.test_target):
+    if flags.test_target and not flags.test:
         raise InputError("--test and --test-target go together")
-    held_out = (flags.test, flags.test_target) if flags.test else None
     with report.progress(100, unit="percent") as advance:
 
         def show(point: "Point", done: float) -> None:
@@ -60,19 +65,34 @@ def run(flags: argparse.Namespace) -> int:
             advance(f"epoch {point.epoch:.3g}, {figures}", round(100 * done))
 
         def program_for(seed: int) -> "Program[dict[str, Any]]":
-            from gossipml.runs.learn import fit_files
+            from gossipml.runs.learn import fit_files, target_of
+            from gossipml.runs.reading import beside
 
-            settings, sources = gather(LearnSettings, flags, random_state=seed), sources_from(flags)
+            settings, target = gather(LearnSettings, flags, random_state=seed), flags.labels
+            sources = dataclasses.replace(
+                sources_from(flags), labels=target_of(flags.data, target, "--target")
+            )
+            held_out = None
+            if flags.test:
+                # A bare word is a column in either file, unless both are parts of one.
+                alike = target and beside(flags.test, target) != beside(flags.data, target)
+                held_out = (
+                    flags.test,
+                    target_of(
+                        flags.test,
+                        flags.test_target or (target if alike else None),
+                        "--test-target",
+                    ),
+                )
             return lambda node: fit_files(node, settings, sources, held_out, flags.output, show)
 
         summary = run_job(flags, program_for)
     figures = (summary.get(name, math.nan) for name in ("loss", "accuracy", "worst_accuracy"))
     lines = [
         f"{flags.model} on {summary['n_rows']:,} x {summary['n_columns']:,} with "
-        f"{summary['n_classes']:,} classes, on {report.where(summary, bool(flags.n_nodes))}, "
+        f"{summary['n_classes']:,} classes, on {report.where(summary)}, "
         f"seed {summary['seed']}",
         f"after {report.counted(summary['n_iter'], 'epoch')}: {_figures(*figures)}",
         report.costs(summary),
-        f"wrote {flags.output}",
     ]
     return report.conclude_job(flags, summary, lines)

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from gossipml import __version__
-from gossipml.cli import aggregate, decompose, demo, doctor, kmeans, learn, predict, studies
+from gossipml.cli import (
+    aggregate,
+    convert,
+    decompose,
+    demo,
+    doctor,
+    kmeans,
+    learn,
+    predict,
+    scale,
+    studies,
+)
 from gossipml.errors import BAD_INPUT, FAILED, INTERRUPTED, STOPPED, InputError, PeerError, Stopped
 from gossipml.network.cores import start_blas_small
 from gossipml.network.launcher import hand_over
@@ -31,7 +42,18 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"gossipml {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for family in kmeans, learn, decompose, predict, aggregate, studies, demo, doctor:
+    for family in (
+        kmeans,
+        learn,
+        decompose,
+        predict,
+        aggregate,
+        convert,
+        scale,
+        studies,
+        demo,
+        doctor,
+    ):
         family.add_commands(commands)
     return parser
 
@@ -46,17 +68,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _outcome(argv: list[str]) -> int:
     try:
-        flags = build_parser().parse_args(argv)
-        flags.argv = argv
+        flags = (parser := build_parser()).parse_args(argv)
+        flags.argv, flags.parser = argv, parser
         return flags.command(flags) or 0
     except InputError as error:
         return _fail(f"gossipml: error: {error}", BAD_INPUT)
     except PeerError as error:
         return _fail(f"gossipml: {error}", FAILED)
     except Stopped:
-        return _fail(
-            f"gossipml: stopped; the same command resumes from {flags.checkpoint}", STOPPED
-        )
+        saved = getattr(flags, "checkpoint", flags.output)
+        return _fail(f"gossipml: stopped; the same command resumes from {saved}", STOPPED)
+    except MemoryError as error:
+        return _fail(f"gossipml: error: out of memory: {error}", FAILED)
     except KeyboardInterrupt:
         return _fail("gossipml: interrupted", INTERRUPTED)
     except Exception:

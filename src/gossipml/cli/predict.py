@@ -37,10 +37,9 @@ def run(flags: argparse.Namespace) -> int:
     summary = run_job(flags, program_for)
     lines = [
         f"applied the model to {report.counted(summary['n_rows'], 'row')} on "
-        + report.where(summary, bool(flags.n_nodes))
+        + report.where(summary)
         + (f"; inertia {summary['inertia']:.7g}" if "inertia" in summary else "")
         + (f"; RMSE {summary['rmse']:.4f}" if "rmse" in summary else ""),
         report.costs(summary),
-        f"wrote {flags.output}",
     ]
     return report.conclude_job(flags, summary, lines)

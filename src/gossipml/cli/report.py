@@ -75,8 +75,8 @@ def conclude(
     summary: dict[str, Any], lines: list[str], as_json: bool, warning: str | None = None
 ) -> None:
     if speaks():
-        if warning:
-            print(f"gossipml: warning: {warning}", file=sys.stderr)
+        for each in filter(None, [*summary.get("warnings", ()), warning]):
+            print(f"gossipml: warning: {each}", file=sys.stderr)
         text, encoding = "\n".join(lines), sys.stdout.encoding or "utf-8"
         print(
             json.dumps(summary) if as_json else text.encode(encoding, "replace").decode(encoding),
@@ -88,8 +88,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def where(summary: dict[str, Any], simulated: bool) -> str:
-    return counted(summary["n_ranks"], "simulated node" if simulated else "rank")
+def where(summary: dict[str, Any]) -> str:
+    return counted(summary["n_ranks"], "simulated node" if "virtual_seconds" in summary else "rank")
 
 
 def costs(summary: dict[str, Any]) -> str:
@@ -107,6 +107,8 @@ def conclude_job(
 ) -> int:
     """Like `conclude`, telling of lost ranks. Returns the exit status."""
     lost, private = summary["lost_ranks"], "{rank}" in flags.data
+    if flags.output not in (None, os.devnull):
+        lines = [*lines, f"wrote {flags.output}"]
     if lost:
         spans = ", ".join(
             f"{start} to {stop - 1}" for start, stop in summary.get("missing_rows", [])

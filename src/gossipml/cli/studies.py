@@ -5,9 +5,7 @@ import sys
 from typing import Any
 
 from gossipml.cli import report
-from gossipml.cli.flags import DATA_HELP, add_command, add_settings
-from gossipml.errors import InputError
-from gossipml.network.world import launched_size
+from gossipml.cli.flags import DATA_HELP, add_command, add_settings, refuse_ranks
 from gossipml.rules import gather
 from gossipml.settings import STUDIES, BoundSettings, StudySettings
 
@@ -49,34 +47,29 @@ def add_commands(commands: Any) -> None:
     add_settings(parser, StudySettings)
 
 
-def _refuse_ranks() -> None:
-    if launched_size() > 1:
-        raise InputError("this command runs in one process: use it without mpirun or srun")
-
-
 def run_bound(flags: argparse.Namespace) -> None:
     from gossipml.gossip import theory
-    from gossipml.gossip.schedule import schedule_for
+    from gossipml.gossip.circle import doublings
 
     problem = flags.nodes, flags.delta, flags.dim, flags.epsilon
     summary = vars(gather(BoundSettings, flags)) | {
         "t_delta": theory.diffusion_time(flags.nodes, flags.delta),
         "messages": theory.pushes_by_theorem(*problem),
         "messages_needed": theory.pushes_needed(*problem),
-        "messages_paced": schedule_for("random", range(flags.nodes), 0).n_mixing,
+        "messages_paced": len(doublings(flags.nodes)),
     }
     lines = [
         f"N = {flags.nodes}, delta = {flags.delta}, D = {flags.dim}, epsilon = {flags.epsilon}",
         f"{summary['t_delta']:>9,}  T_delta: pushes in the network until one node's mass reaches all",
         f"{summary['messages']:>9,}  M of Theorem IV.6: pushes per node that suffice for epsilon",
         f"{summary['messages_needed']:>9,}  pushes per node really needed for epsilon (simulated)",
-        f"{summary['messages_paced']:>9,}  pushes per node of the default protocol, for an error of 1e-12",
+        f"{summary['messages_paced']:>9,}  pushes per node of the default protocol, which is exact",
     ]
     report.conclude(summary, lines, flags.json)
 
 
 def run_plot(flags: argparse.Namespace) -> None:
-    _refuse_ranks()
+    refuse_ranks()
     from gossipml.studies.plot import plot_results
 
     plot_results(flags.results, flags.output, flags.data)
@@ -84,7 +77,7 @@ def run_plot(flags: argparse.Namespace) -> None:
 
 
 def run_reproduce(flags: argparse.Namespace) -> None:
-    _refuse_ranks()
+    refuse_ranks()
     from gossipml.studies import decomposition_slides, kmeans_paper, learning_slides
 
     def log(line: str) -> None:

@@ -23,8 +23,7 @@ class Checkpoint:
 
 
 def prepare(folder: str) -> None:
-    with results.explaining(folder):
-        os.makedirs(folder, exist_ok=True)
+    results.make_folder(folder)
     results.refuse_as_output(os.path.join(folder, LATEST), [])
 
 

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from gossipml.arrays import Matrix, Rows
-from gossipml.data.table import Table, text_paths
-from gossipml.data.text import Records, as_names, lines_of, read_records
+from gossipml.data.formats import explaining, format_of, reader
+from gossipml.data.table import Table, expanded, text_paths
+from gossipml.data.text import Records, as_names, lines_of, names_a_record, read_records
 from gossipml.errors import InputError
 
 RATINGS_FORM, EDGES_FORM = "user, item, rating", "vertex, vertex[, weight]"
@@ -18,12 +19,33 @@ def records_in(name: str, form: str, needs_value: bool) -> tuple[Records, list[s
         if paths[0].lower().endswith(".gml") and form == EDGES_FORM:
             return _read_gml(paths[0]), paths
         return read_records(paths, form, needs_value), paths
+    if columns := record_columns(name):
+        tables = [Table.of_labels(f"{name}:/{column}") for column in columns]
+        rows, others, *given = (table.rows(range(table.n_rows))[:, 0] for table in tables)
+        if (needs_value and not given) or (given and given[0].dtype == object):
+            raise InputError(f"{name} does not have the columns `{form}`")
+        return Records.of(
+            rows, others, given[0].astype(float) if given else np.full(len(rows), np.nan)
+        ), tables[0].files
     table = Table.named(name)
+    if table.sparse:
+        entries = table.rows(range(table.n_rows)).tocoo()
+        return Records.of(entries.row, entries.col, entries.data.astype(float)), table.files
     if table.width < 2 + needs_value:
         raise InputError(f"{table} has {table.width} columns, too few for `{form}`")
     rows = table.rows(range(table.n_rows))
     values = rows[:, 2].astype(float) if table.width > 2 else np.full(len(rows), np.nan)
     return Records.of(rows[:, 0], rows[:, 1], values), table.files
+
+
+def record_columns(name: str) -> list[str]:
+    """Those that make a record, if this is Parquet with the usual names."""
+    (path, *_), dataset = expanded(name)
+    if dataset or format_of(path) != "parquet":
+        return []
+    with explaining(path):
+        names = reader("parquet").column_names(path)
+    return [names[place] for place in names_a_record(names) or [] if place < len(names)]
 
 
 def _read_gml(path: str) -> Records:

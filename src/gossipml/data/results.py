@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,13 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipml import __version__
-from gossipml.arrays import Floats
+from gossipml.arrays import Floats, Held, as_dense, pieces
 from gossipml.data import hdf5
+from gossipml.data.table import Table, split_name
+from gossipml.disk import in_words, is_on_disk
 from gossipml.errors import InputError
+from gossipml.settings import MAX_CODEBOOK
 from gossipml.shard import refuse_unusable
 
 FORMAT_VERSION = 1
 PER_ROW = ("labels", "embedding", "row_numbers", "vertices", "users", "user_biases", "rated")
+ONLY_AS_JSON = ("schema", "warnings", "top_terms")
 HOLD_NO_MODEL = ("predict", "aggregate")
 
 
@@ -33,13 +38,19 @@ class Contents:
     datasets: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def write_to(self, file: h5py.File) -> None:
-        file.update({name: storable(values) for name, values in self.datasets.items()})
+        for name, values in self.datasets.items():
+            if is_on_disk(values):
+                dataset = file.create_dataset(name, values.shape, stored_type(values))
+                for part in pieces(values):
+                    dataset[part] = storable(values[part])
+            else:
+                file[name] = storable(values)
 
     def seal(self, file: h5py.File) -> None:
         """Last of all, so that a draft that a kill leaves behind is no result."""
         file.flush()
         file.attrs.update(
-            self.summary,
+            {name: value for name, value in self.summary.items() if name not in ONLY_AS_JSON},
             format_version=FORMAT_VERSION,
             gossipml_version=__version__,
             command=self.command,
@@ -54,6 +65,14 @@ def storable(values: NDArray[Any]) -> NDArray[Any]:
         return values
     encoded = np.char.encode(values) if values.size else values.astype(bytes)
     return encoded.astype(h5py.string_dtype(length=max(1, encoded.itemsize)))
+
+
+def stored_type(values: Held) -> np.dtype[Any]:
+    if values.dtype.kind != "U":
+        return values.dtype
+    return h5py.string_dtype(
+        length=max((storable(values[part]).itemsize for part in pieces(values)), default=1)
+    )
 
 
 def _loaded(values: NDArray[Any]) -> NDArray[Any]:
@@ -101,20 +120,20 @@ def read_model(path: str, per_row: bool = False) -> Contents:
 
 
 def read_centroids(path: str) -> Floats:
-    """From a .npy file or an earlier result."""
-    if not os.path.isfile(path):
+    """From an earlier result, or any file of rows."""
+    if not os.path.isfile(split_name(path)[0]):
         raise InputError(f"init must be kmeans++, random or a file, and there is no file {path}")
-    if h5py.is_hdf5(path):
+    if os.path.isfile(path) and h5py.is_hdf5(path):
         stored = read_model(path)
         if "centroids" not in stored.datasets:
             raise InputError(f"{path} is a result of `{stored.command}`, which holds no codebook")
         return stored.datasets["centroids"]
-    try:
-        return as_centroids(np.lib.format.open_memmap(path, "r"), path)
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is neither a result nor a .npy of numbers: {error}") from error
+    table = Table.named(path)
+    if table.n_rows * table.width > MAX_CODEBOOK:
+        raise InputError(
+            f"{path} has {table.n_rows * table.width:,} values, and the limit for K x D is {MAX_CODEBOOK:,}"
+        )
+    return as_centroids(as_dense(table.rows(range(table.n_rows))), path)
 
 
 def as_centroids(values: Any, name: str) -> Floats:
@@ -127,6 +146,11 @@ def as_centroids(values: Any, name: str) -> Floats:
     centroids = np.array(values, float, order="C")
     refuse_unusable(centroids, name)
     return centroids
+
+
+def make_folder(folder: str) -> None:
+    with explaining(folder):
+        os.makedirs(folder, exist_ok=True)
 
 
 def draft_path(path: str) -> str:
@@ -158,6 +182,13 @@ def refuse_as_output(path: str, inputs: Iterable[str]) -> None:
         os.remove(draft)
 
 
+def refuse_beyond_disk(path: str, n_bytes: float) -> None:
+    if n_bytes > (free := shutil.disk_usage(os.path.dirname(os.path.realpath(path))).free):
+        raise InputError(
+            f"cannot write {path}: it needs {in_words(n_bytes)}, and the disk has {in_words(free)}"
+        )
+
+
 @contextlib.contextmanager
 def explaining(path: str) -> Iterator[None]:
     try:
@@ -183,10 +214,10 @@ def replacing(path: str, draft: str | None = None) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def creating(draft: str, mode: str = "w") -> Iterator[h5py.File]:
+def creating(draft: str, mode: str = "w", **options: Any) -> Iterator[h5py.File]:
     # Through a Python file, a full disk is one plain OSError, where HDF5's own driver fails again
     # at every attempt to close.
-    with open(draft, mode[0] + "b+") as raw, h5py.File(raw, mode) as file:
+    with open(draft, mode[0] + "b+") as raw, h5py.File(raw, mode, **options) as file:
         yield file
 
 

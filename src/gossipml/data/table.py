@@ -1,39 +1,45 @@
 """What DATA names: one data set, the files of a glob one after another, or a rank's own file."""
 
+import dataclasses
 import glob
 import os
 from collections.abc import Generator, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gossipml.arrays import Integers, Matrix, Rows
-from gossipml.data import hdf5
-from gossipml.data.sparse import read_rows
+from gossipml.data import formats, hdf5
+from gossipml.data.stored import Stored, Wanted, stretches
+from gossipml.disk import DiskArray, Extent
 from gossipml.errors import InputError
-from gossipml.shard import as_csr, refuse_unusable
+from gossipml.kernels.threads import in_order
+from gossipml.room import UNLIMITED
+from gossipml.shard import as_csr, each_entry_once, refuse_unusable
 
 RANK_FIELD = "{rank}"
+TABULAR = ("delimited", "parquet")
+BYTES_PER_ENTRY = 64  # while a sparse block is put together
 
 
 def for_rank(name: str, rank: int) -> str:
     return name.replace(RANK_FIELD, str(rank))
 
 
-def _split_name(name: str) -> tuple[str, str | None]:
+def split_name(name: str) -> tuple[str, str]:
     """`file.h5:/dataset`; a file's own name may hold colons too."""
     path, colon, dataset = name.rpartition(":/")
     if not colon:
         path, colon, dataset = name.rpartition(":")
-        colon = colon if glob.glob(path) or os.path.exists(path) else ""
+        colon = colon if glob.glob(path.replace(RANK_FIELD, "*")) or os.path.exists(path) else ""
     if not colon or os.path.exists(name):
-        return name, None
+        return name, ""
     return path, "/" + dataset
 
 
-def _expanded(name: str) -> tuple[list[str], str | None]:
-    pattern, dataset = _split_name(name)
+def expanded(name: str) -> tuple[list[str], str]:
+    pattern, dataset = split_name(name)
     pattern = os.path.expanduser(pattern)
     if os.path.exists(pattern) or glob.escape(pattern) == pattern:
         return [pattern], dataset
@@ -43,43 +49,68 @@ def _expanded(name: str) -> tuple[list[str], str | None]:
 
 
 def text_paths(name: str) -> list[str]:
-    """The files that DATA names, or none if they are HDF5."""
-    paths, dataset = _expanded(name)
-    return [] if dataset or hdf5.is_hdf5(paths[0]) else paths
+    """The files that DATA names, if they are text in no format of its own."""
+    paths, dataset = expanded(name)
+    return paths if not dataset and formats.format_of(paths[0]) == "delimited" else []
+
+
+def _describe(path: str, name: str, wanted: Wanted) -> Stored:
+    kind = formats.format_of(path)
+    if wanted.ndim != 1 and (wanted.choice.columns or wanted.choice.drop) and kind not in TABULAR:
+        raise InputError(f"--columns and --drop are for CSV, TSV and Parquet, which {path} is not")
+    if name and kind in ("npy", "vecs", "market"):
+        raise InputError(f"{path} holds one array, so there is no {name} in it")
+    with formats.explaining(path):
+        return formats.reader(kind).describe(path, name, wanted)
 
 
 @dataclass(frozen=True)
 class Table:
-    parts: list[hdf5.Stored]
+    parts: list[Stored]
 
     @classmethod
-    def named(cls, name: str, ndim: int = 2, sparse: bool = False, labels: bool = False) -> "Table":
-        paths, dataset = _expanded(name)
-        parts = [hdf5.describe(path, dataset, ndim, labels) for path in paths]
-        for part in parts:
-            if part.sparse and not sparse:
-                raise InputError(f"{part} is a sparse matrix; only dense ones can be read here")
-            if part.sparse != parts[0].sparse:
-                raise InputError(f"{part} and {parts[0]} must both be sparse, or both dense")
-            if part.width != parts[0].width:
-                raise InputError(
-                    f"{part} has {part.width} columns, but {parts[0]} has {parts[0].width}"
-                )
-        return cls(parts)
+    def named(cls, name: str, wanted: Wanted | None = None) -> "Table":
+        (paths, dataset), wanted = expanded(name), wanted or Wanted()
+        first = _describe(paths[0], dataset, wanted)
+        alike = dataclasses.replace(wanted, schema=first.schema)
+        table = cls([first, *(_describe(path, dataset, alike) for path in paths[1:])])
+        if table.numbering:
+            lowest, highest = table.numbering
+            widest = lowest, max(highest, lowest + wanted.schema.get("width", 0) - 1)
+            table = table.numbered(*wanted.schema.get("numbered", widest))
+        for part in table.parts:
+            if part.sparse != first.sparse:
+                raise InputError(f"{part} and {first} must both be sparse, or both dense")
+            if part.width != table.width:
+                raise InputError(f"{part} has {part.width} columns, but {first} has {table.width}")
+        return table
 
     @classmethod
     def of_labels(cls, name: str) -> "Table":
-        return cls.named(name, ndim=1, labels=True)
+        return cls.named(name, Wanted(ndim=1, labels=True))
+
+    @property
+    def numbering(self) -> tuple[int, int] | None:
+        """The lowest and the highest column, where files only number the columns that they use."""
+        if any("numbered" not in part.schema for part in self.parts):
+            return None
+        lowest, highest = zip(*(part.schema["numbered"] for part in self.parts), strict=True)
+        return min(lowest), max(highest)
+
+    def numbered(self, lowest: int, highest: int) -> "Table":
+        return Table(
+            [formats.reader(part.format).numbered(part, lowest, highest) for part in self.parts]
+        )
 
     def __str__(self) -> str:
         return str(self.parts[0]) + " and the files after it" * (len(self.parts) > 1)
 
     def to_plain(self) -> list[dict[str, Any]]:
-        return [asdict(part) for part in self.parts]
+        return [vars(part) for part in self.parts]
 
     @classmethod
     def from_plain(cls, parts: list[dict[str, Any]]) -> "Table":
-        return cls([hdf5.Stored(**part) for part in parts])
+        return cls([Stored(**part) for part in parts])
 
     @property
     def n_rows(self) -> int:
@@ -94,79 +125,140 @@ class Table:
         return self.parts[0].sparse
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{part.dtype for part in self.parts})
+
+    @property
+    def row_bytes(self) -> float:
+        """In memory, on average."""
+        if not self.sparse:
+            return self.width * self.dtype.itemsize
+        return 8 + sum(part.n_stored or 0 for part in self.parts) * (self.dtype.itemsize + 4) / max(
+            self.n_rows, 1
+        )
+
+    @property
     def files(self) -> list[str]:
         return [path for part in self.parts for path in (part.path, *part.sources)]
 
     @property
     def suits_mpio(self) -> bool:
         """Parallel HDF5 opens one file on all ranks, and cannot read virtual data sets."""
-        return hdf5.is_parallel() and len(self.files) == 1
+        return (
+            hdf5.is_parallel()
+            and len(self.files) == 1
+            and self.parts[0].format == "hdf"
+            and not self.sparse
+        )
 
-    def allocate(self, n_rows: int) -> Rows:
-        dtype = np.result_type(*(part.dtype for part in self.parts))
-        needed = n_rows * self.width * dtype.itemsize
-        if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-            raise InputError(
-                f"{self.parts[0]}: a rank's {n_rows} rows need {needed / 2**30:.1f} GiB, "
-                "more than this machine has; spread the job over more machines"
-            )
-        return np.empty((n_rows, self.width), dtype)
-
-    def read(self, rows: range, out: Rows, communicator: Any = None) -> Generator[None, None, None]:
-        """Fill `out` with those rows, refusing unusable values. Yields after each piece."""
-        for part, first, wanted in self._overlaps(rows):
-            if wanted or communicator:
-                with hdf5.reading(part.path, communicator) as file:
-                    for piece in hdf5.pieces(file, part, wanted):
-                        at = first + piece.start - rows.start
-                        values = out[at : at + len(piece)]
-                        hdf5.read_into(file, part, piece, values)
-                        if values.dtype.kind == "f":
-                            refuse_unusable(values, str(part), piece.start)
-                        yield
-
-    def _overlaps(self, rows: range) -> Iterator[tuple[hdf5.Stored, int, range]]:
-        """Each file, the number of its first row, and which of its own rows are among these."""
+    def _overlaps(self, rows: range) -> Iterator[tuple[Stored, range]]:
+        """Each file, and which of its own rows are among these."""
         first = 0
         for part in self.parts:
-            yield (
-                part,
-                first,
-                range(max(rows.start - first, 0), min(rows.stop - first, part.n_rows)),
-            )
+            start = max(rows.start - first, 0)
+            yield part, range(start, max(start, min(rows.stop - first, part.n_rows)))
             first += part.n_rows
 
-    def _sparse_rows(self, rows: range) -> Matrix:
-        from scipy.sparse import csr_array, vstack
+    def in_place(self, rows: range) -> DiskArray | None:
+        """Those rows where they lie, if their files allow."""
+        extents = []
+        for part, own in self._overlaps(rows):
+            if not part.plain:
+                return None
+            offset, step, kind = part.plain
+            extents += [
+                Extent(part.path, offset + own.start * step, len(own), step, np.dtype(kind))
+            ] * bool(own)
+        return DiskArray(extents, (self.width,), self.dtype)
 
-        dtype, blocks = np.result_type(*(part.dtype for part in self.parts)), []
-        for part, _, wanted in self._overlaps(rows):
-            if wanted:
-                with hdf5.reading(part.path) as file:
-                    blocks.append(as_csr(read_rows(file[part.name], str(part), wanted, dtype)))
-                refuse_unusable(blocks[-1], str(part), wanted.start)
-        if len(blocks) > 1:
-            return as_csr(vstack(blocks))
-        return blocks[0] if blocks else csr_array((0, self.width), dtype=dtype)
+    def blocks(
+        self,
+        rows: range,
+        out: Rows | None = None,
+        communicator: Any = None,
+        threads: int = 1,
+        most_bytes: float = np.inf,
+        checked: bool = True,
+    ) -> Generator[Matrix, None, None]:
+        """Those rows, a piece at a time, refusing unusable values. They also fill `out`, if it is given."""
+        at = 0
+        for part, own in self._overlaps(rows):
+            first, own_out = own.start, None if out is None else out[at : at + len(own)]
+            with formats.explaining(part.path):
+                for block in self._blocks_of(part, own, own_out, communicator, threads, most_bytes):
+                    if part.sparse:
+                        block = each_entry_once(as_csr(block).astype(self.dtype, copy=False))
+                    elif out is not None:
+                        out[at : at + len(block)] = block
+                        block = out[at : at + len(block)]
+                    else:
+                        block = np.ascontiguousarray(block, self.dtype)
+                    if checked and block.dtype.kind == "f":
+                        refuse_unusable(block, str(part), first)
+                    first, at = first + block.shape[0], at + block.shape[0]
+                    yield block
+            if first != own.stop:
+                raise InputError(
+                    f"{part} is cut short: it ends at row {first}, and claims {part.n_rows}"
+                )
+
+    def _blocks_of(
+        self,
+        part: Stored,
+        rows: range,
+        out: Rows | None,
+        communicator: Any,
+        threads: int,
+        most_bytes: float,
+    ) -> Iterator[Matrix]:
+        if communicator:  # even without rows: all ranks open the file together
+            yield from formats.reader(part.format).blocks(part, rows, communicator, out)
+        elif part.plain:
+            array = Table([part]).in_place(rows)
+            assert array is not None
+
+            def read(piece: range) -> Rows:
+                if out is None:
+                    return array[piece.start : piece.stop]
+                return array.gather(
+                    np.array([[piece.start, piece.stop]]), out[piece.start : piece.stop]
+                )
+
+            yield from in_order(read, list(stretches(range(len(rows)), self.row_bytes)), threads)
+        elif rows:
+            row_bytes = BYTES_PER_ENTRY / 8 * self.row_bytes if part.sparse else 3 * self.row_bytes
+            length = (
+                max(1, int(min(most_bytes / row_bytes, len(rows)))) if part.scattered else len(rows)
+            )
+            for start in range(0, len(rows), length):
+                yield from formats.reader(part.format).blocks(part, rows[start : start + length])
 
     def rows(self, rows: range) -> Matrix:
+        """In memory."""
         if self.sparse:
-            return self._sparse_rows(rows)
-        out = self.allocate(len(rows))
-        for _ in self.read(rows, out):
+            return as_csr(UNLIMITED.stack_sparse(self.blocks(rows), self.width, self.dtype))
+        out = self._allocate(len(rows))
+        for _ in self.blocks(rows, out):
             pass
         return out
+
+    def _allocate(self, n_rows: int) -> Rows:
+        if (needed := n_rows * self.row_bytes) > os.sysconf("SC_PHYS_PAGES") * os.sysconf(
+            "SC_PAGE_SIZE"
+        ):
+            raise InputError(
+                f"{n_rows:,} rows of {self} need {needed / 2**30:,.1f} GiB, more than this machine has"
+            )
+        return np.empty((n_rows, self.width), self.dtype)
 
     def take(self, numbers: Integers) -> Matrix:
         """Those rows, in that order, from one pass over the table."""
         if self.sparse:
-            return self._sparse_rows(range(self.n_rows))[numbers]
-        out, order = self.allocate(len(numbers)), np.argsort(numbers)
+            return self.rows(range(self.n_rows))[numbers]
+        out, order, start = self._allocate(len(numbers)), np.argsort(numbers), 0
         ascending = numbers[order]
-        length = max(1, hdf5.PIECE_BYTES // 4 // self.width)
-        for start in range(0, self.n_rows, length):
-            rows = range(start, min(start + length, self.n_rows))
-            wanted = slice(*np.searchsorted(ascending, [rows.start, rows.stop]))
-            if len(order[wanted]):
-                out[order[wanted]] = self.rows(rows)[ascending[wanted] - start]
+        for block in self.blocks(range(self.n_rows)):
+            wanted = slice(*np.searchsorted(ascending, [start, start + len(block)]))
+            out[order[wanted]] = block[ascending[wanted] - start]
+            start += len(block)
         return out

@@ -1,6 +1,7 @@
 """Text files: documents a line each, and records of two names and a number."""
 
 import array
+import contextlib
 import csv
 import itertools
 import math
@@ -11,11 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gossipml.arrays import Floats, Integers, Rows
+from gossipml.data import lines as text_blocks
+from gossipml.data.formats import explaining
+from gossipml.data.formats.dialect import MOST_HEADINGS, SAMPLE_LINES, is_comment, separator_of
 from gossipml.errors import InputError
 from gossipml.shard import MAX_MAGNITUDE
 
-SEPARATORS = "\t", ";", ",", "|", " "
-SAMPLE_LINES, MOST_HEADINGS = 200, 20
 LONGEST_NAMES = 400  # of a record; all names are stored at the length of the longest
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})(\.0*)?")
 _NO_VALUE = re.compile(r"|id|type|label|.*(time|date).*")
@@ -26,19 +28,54 @@ _ROLES = (
 )
 
 
+@contextlib.contextmanager
+def _decoding(path: str) -> Iterator[None]:
+    with explaining(path):
+        try:
+            yield
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is in no format that can be read; text must be UTF-8"
+            ) from error
+
+
 def lines_of(path: str) -> Iterator[str]:
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            for line in file:
-                if "\0" in line:
-                    raise UnicodeError
-                yield line
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is neither HDF5 nor UTF-8 text; save it as one of those"
-        ) from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    with _decoding(path), text_blocks.opened(path, "rt", encoding="utf-8-sig") as file:
+        for line in file:
+            if "\0" in line:
+                raise UnicodeError
+            yield line
+
+
+def index_of(path: str) -> text_blocks.Index:
+    index = [(0, 0)]
+    with _decoding(path):
+        for block in text_blocks.blocks_of(path):
+            index.append(
+                (
+                    index[-1][0] + len(block),
+                    index[-1][1] + text_blocks.with_newlines(block).count(b"\n"),
+                )
+            )
+    return index
+
+
+def lines_at(
+    paths: list[str], indexes: list[text_blocks.Index], numbers: Integers
+) -> Iterator[str]:
+    """Those of the files' lines, counted through. The numbers ascend."""
+    for path, index in zip(paths, indexes, strict=True):
+        own, numbers = (
+            numbers[numbers < index[-1][1]],
+            numbers[numbers >= index[-1][1]] - index[-1][1],
+        )
+        with _decoding(path):
+            for block, held, _ in (
+                text_blocks.blocks_with(path, index, range(own[0], own[-1] + 1)) if len(own) else ()
+            ):
+                found = text_blocks.with_newlines(block).decode("utf-8-sig").split("\n")
+                wanted = own[slice(*np.searchsorted(own, [held.start, held.stop]))] - held.start
+                yield from (found[place] for place in wanted.tolist())
 
 
 @dataclass(frozen=True)
@@ -83,14 +120,10 @@ def _number(field: str) -> float | None:
         return None
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "%"))
-
-
 def _fields(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each line that is not empty or a comment, by its number."""
     tidy = str.strip if separator == " " else str
-    cleaned = ("" if _is_comment(line) else tidy(line) for line in lines)
+    cleaned = ("" if is_comment(line) else tidy(line) for line in lines)
     reader = csv.reader(cleaned, delimiter=separator, skipinitialspace=True)
     for row in reader:
         if any(fields := [field.strip() for field in row]):
@@ -102,21 +135,14 @@ def _tabbed(lines: Iterable[str]) -> Iterator[str]:
     return (line.replace("::", "\t") for line in lines)
 
 
-def _separator(sample: list[str]) -> str:
-    """The first that most of the later lines have."""
-    lines = [line for line in sample if line.strip() and not _is_comment(line)]
-    late = [line.strip(" ") for line in lines[len(lines) // 2 :]]
-    return next((s for s in SEPARATORS if 2 * sum(s in line for line in late) > len(late)), " ")
-
-
-def _named_columns(fields: list[str]) -> list[int] | None:
+def names_a_record(fields: list[str]) -> list[int] | None:
     """If this is a heading with the usual names: where the two names and the value are."""
     first, second, value = (
         next((at for at, field in enumerate(fields) if role.fullmatch(field.lower())), -1)
         for role in _ROLES
     )
     if len(fields) == 2 and value >= 0 and max(first, second) >= 0:
-        raise csv.Error(f"the heading {', '.join(fields)!r} lacks a column")
+        raise InputError(f"the heading {', '.join(fields)!r} lacks a column")
     if min(first, second) < 0:
         return None
     later = range(max(first, second) + 1, len(fields))
@@ -127,7 +153,7 @@ def _named_columns(fields: list[str]) -> list[int] | None:
 def _layout(rows: list[tuple[int, list[str]]], separator: str) -> tuple[int, list[int]]:
     """From the first rows: the number of the first record's line, and the columns that hold a record."""
     for number, fields in rows[:MOST_HEADINGS]:
-        if columns := _named_columns(fields):
+        if columns := names_a_record(fields):
             return number + 1, columns
 
     def has_number(fields: list[str]) -> bool:
@@ -154,11 +180,7 @@ def read_records(paths: list[str], form: str, needs_value: bool) -> Records:
         number = 0
         try:
             sample = list(itertools.islice(_tabbed(lines_of(path)), SAMPLE_LINES))
-            if sample and sample[0].lower().startswith("%%matrixmarket"):
-                raise InputError(
-                    f"{path} is Matrix Market; save it as lines of `{form}`, or as HDF5"
-                )
-            separator = _separator(sample)
+            separator = separator_of(sample)
             first, (at_row, at_column, at_value) = _layout(
                 list(_fields(sample, separator)), separator
             )

@@ -44,7 +44,7 @@ def aggregate(
 
     `y` serves only a simulator that partitions by label.
     """
-    rows = GivenRows(network_for(network), None, X, y, sample_weight)
+    rows = GivenRows(network_for(network), None, X, y, sample_weight, sparse=True)
 
     async def program(gossip: Gossip) -> Floats:
         return await of_columns(gossip, await rows.shard_of(gossip), what)

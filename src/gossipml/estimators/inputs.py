@@ -63,10 +63,11 @@ def to_shard(
     else:
         rows = np.require(rows, working_type(rows.dtype), requirements=["C", "A", "E"])
     refuse_unusable(rows, "X", threads=threads)
+    n_rows = rows.shape[0]
     if sample_weight is None:
-        return Shard(rows, range(rows.shape[0]))
+        return Shard(rows, range(n_rows))
     if np.isscalar(sample_weight):
-        sample_weight = np.full(len(rows), sample_weight)
+        sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
         sample_weight,
         ensure_2d=False,
@@ -75,10 +76,10 @@ def to_shard(
         ensure_min_samples=0,
         input_name="sample_weight",
     )
-    if weights.shape != (len(rows),):
-        raise InputError(f"sample_weight has shape {weights.shape}, but X has {len(rows)} rows")
-    refuse_negative(weights, "sample_weight", range(len(rows)))
-    return Shard(rows, range(len(rows)), weights)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")
+    refuse_negative(weights, "sample_weight", range(n_rows))
+    return Shard(rows, range(n_rows), weights)
 
 
 class GivenRows:

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 from sklearn.utils.validation import check_is_fitted
 
-from gossipml.arrays import Floats, Labels, Rows
+from gossipml.arrays import Floats, Labels, is_sparse
 from gossipml.data import results
 from gossipml.estimators.base import GossipEstimator
 from gossipml.estimators.inputs import GivenRows, network_for, to_shard
@@ -23,7 +23,7 @@ from gossipml.gossip.group import Gossip
 from gossipml.runs import kmeans
 from gossipml.runs.predict import label_rows
 from gossipml.settings import KMeansSettings
-from gossipml.shard import on_unit_sphere
+from gossipml.shard import each_entry_once, on_unit_sphere
 
 
 @dataclass(eq=False, repr=False)
@@ -41,7 +41,7 @@ class GossipKMeans(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` serves only a simulator that partitions by label."""
-        rows = GivenRows(network_for(self.network), self, X, y, sample_weight)
+        rows = GivenRows(network_for(self.network), self, X, y, sample_weight, sparse=True)
 
         async def program(gossip: Gossip, settings: KMeansSettings) -> kmeans.Fitted:
             return await kmeans.fit(gossip, await rows.shard_of(gossip), settings)
@@ -65,7 +65,9 @@ class GossipKMeans(
     def _label(self, X: Any, sample_weight: Any = None) -> tuple[Labels, float]:
         check_is_fitted(self)
         threads = self._local_threads()
-        shard = to_shard(self, X, sample_weight, reset=False, min_rows=0, threads=threads)
+        shard = to_shard(
+            self, X, sample_weight, reset=False, min_rows=0, threads=threads, sparse=True
+        )
         centroids = results.as_centroids(self.cluster_centers_, "cluster_centers_")
         return label_rows(shard, centroids, self.spherical, threads)
 
@@ -80,8 +82,11 @@ class GossipKMeans(
     def transform(self, X: Any) -> Floats:
         """The distance from each row to each centroid."""
         check_is_fitted(self)
-        shard = to_shard(self, X, reset=False)
-        rows: Rows = (on_unit_sphere(shard) if self.spherical else shard).rows
+        shard = to_shard(self, X, reset=False, sparse=True)
+        shard.rows = each_entry_once(shard.rows)
+        rows = (on_unit_sphere(shard) if self.spherical else shard).rows
+        if is_sparse(rows):
+            return euclidean_distances(rows.astype(float), self.cluster_centers_)
         centre = self.cluster_centers_.mean(0)  # the expanded form cancels far from the origin
         distances = euclidean_distances(rows - centre, self.cluster_centers_ - centre)
         # It also cancels for a row very near a centroid, so that distance is taken directly.
@@ -95,3 +100,8 @@ class GossipKMeans(
         check_is_fitted(self)
         self._contents.datasets |= {"centroids": self.cluster_centers_, "labels": self.labels_}
         super().save(path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipml.arrays import Floats
+from gossipml.gossip.circle import Circle, ends_alike
 from gossipml.gossip.schedule import IndexedRound, schedule_for, uniform_rounds
 from gossipml.network.node import Node, pack, pack_json, unpack, unpack_json
 from gossipml.settings import GossipSettings
@@ -112,12 +113,18 @@ class Gossip:
         rounds = uniform_rounds(self.schedule, self._n_uniform_averages, count)
         return await self._mix(mass, map(self._partners_in, rounds), resend=False)
 
-    async def estimate_total(self, values: Floats) -> Floats:
-        """This node's estimate of the sum over all nodes; others' differ in the last digits."""
+    async def estimate_total(self, values: Floats, copy: bool = True) -> Floats:
+        """This node's estimate of the sum over all nodes; others' differ in the last digits.
+
+        Without `copy`, the values must never change again.
+        """
         if self.settings.protocol == "allreduce":
             return (await self.node.allreduce(values)).reshape(values.shape)
-        if self.size == 1:
-            return values.astype(float)
+        if self.schedule.topology == "random" or self.size == 1:
+            circle = Circle(self.node, self.members, self.place, self.schedule.stride)
+            return (
+                await circle.total(values.astype(float, copy=copy).ravel(), self.next_tag())
+            ).reshape(values.shape)
         rounds = self._scheduled(range(self.schedule.n_mixing))
         mass = await self._mix(np.append(values, 1), rounds, self.schedule.momentum)
         sums = mass[:-1]
@@ -148,7 +155,10 @@ class Gossip:
 
         This is min-gossip on the rank, less the pushes that would bring no news.
         """
-        if self.settings.protocol == "allreduce":
+        on_circle = self.schedule.topology == "random" and not self.settings.pushes
+        if self.settings.protocol == "allreduce" or (
+            on_circle and ends_alike(self.size, values.size)
+        ):
             return values
         return (await self.announce(values.ravel() if self.is_first else None)).reshape(
             values.shape

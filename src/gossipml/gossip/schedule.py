@@ -12,7 +12,7 @@ from gossipml.errors import InputError
 from gossipml.gossip.topology import ACCURACY, Neighbours, Round, graph, rounds_of
 
 MAX_ROUNDS = 50_000
-MAX_ACCELERATED_NODES = 2048  # the momentum comes from a dense eigenvalue problem
+MAX_ACCELERATED_NODES = 2048  # beyond, a ring's second eigenvalue takes too long to find
 PAPER_ACCURACY = 1e-6
 
 
@@ -79,13 +79,27 @@ class Schedule:
         """On a fixed graph of two-way links, second-order diffusion needs the root of the rounds."""
         if len(self._rounds) != 1 or not 2 < self.n_nodes <= MAX_ACCELERATED_NODES:
             return 0
-        links = np.eye(self.n_nodes)
-        links[self._rounds[0].senders, self._rounds[0].receivers] = 1
-        if (links != links.T).any():
+        from scipy.sparse import csr_array, eye_array
+        from scipy.sparse.linalg import eigsh
+
+        ends, size = (self._rounds[0].senders, self._rounds[0].receivers), self.n_nodes
+        links = csr_array((np.ones(len(ends[0])), ends), (size, size)) + eye_array(size)
+        if (links != links.T).nnz:
             return 0
         roots = np.sqrt(links.sum(1))
-        second = np.sort(abs(np.linalg.eigvalsh(links / roots / roots[:, None])))[-2]
+        mixing, start = links / roots / roots[:, None], self._rng(4).normal(size=size)
+        leading = eigsh(
+            mixing.tocsr(), 2, v0=start, ncv=min(size, 40), tol=1e-10, return_eigenvectors=False
+        )
+        second = abs(leading).min()
         return round(2 / (1 + math.sqrt(1 - second**2)) - 1, 6)
+
+    @functools.cached_property
+    def stride(self) -> int:
+        """The nodes stand in a circle in an order drawn from the seed: each is this far from the next."""
+        return int(
+            self._rng(3).choice(np.flatnonzero(np.gcd(np.arange(self.n_nodes), self.n_nodes) == 1))
+        )
 
     @functools.cached_property
     def n_mixing(self) -> int:

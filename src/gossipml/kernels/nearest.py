@@ -1,17 +1,31 @@
 """Nearest-centroid search on one rank: how centroids are laid out for the kernel."""
 
+import functools
 import math
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from gossipml.arrays import Floats, Integers, Labels, Rows
+from gossipml.arrays import (
+    Floats,
+    Held,
+    Integers,
+    Labels,
+    Matrix,
+    Rows,
+    as_dense,
+    is_sparse,
+    part_of,
+    slices,
+)
 from gossipml.kernels import kernel
-from gossipml.kernels.threads import in_order, segments
+from gossipml.kernels.threads import for_each, segments
 
 GRID_SAMPLE = 1024
+DENSE_AT_ONCE = 32
+
+Search = Callable[..., Any]  # given rows and labels to fill, and perhaps `barred` and `distances`
 
 
 def grid_around(rows: Rows, centroids: Floats) -> Any:
@@ -84,21 +98,47 @@ def grouped_codebook(rows: Rows, centroids: Floats) -> Any:
     return kernel().Codebook(grid_around(rows, centroids), centroids, order, group_size)
 
 
-def plain_codebook(rows: Rows, centroids: Floats) -> Any:
-    """For a single search, where groups matter only to the few near ties."""
+def searcher(rows: Matrix, centroids: Matrix) -> Search:
+    """For searches that keep no bounds, in rows like these. Sparse rows may have sparse centroids."""
+    if is_sparse(rows):
+        return functools.partial(_search_sparse, centroids)
+    # Groups matter only to the few near ties.
     group_size = _possible_size(min(len(centroids), max(64, len(centroids) / 256)))
-    order = np.arange(len(centroids))
-    return kernel().Codebook(grid_around(rows, centroids), centroids, order, group_size)
+    codebook = kernel().Codebook(
+        grid_around(rows, centroids), centroids, np.arange(len(centroids)), group_size
+    )
+    return functools.partial(kernel().search, codebook)
 
 
-def nearest_labels(rows: Rows, centroids: Floats, threads: int, **per_row: Rows) -> Labels:
-    """The label of each row's nearest centroid. `per_row` takes the kernel's `barred` and `distances`."""
-    labels = np.empty(len(rows), np.int32)
-    codebook = plain_codebook(rows, centroids)
+def _search_sparse(
+    centroids: Matrix,
+    rows: Matrix,
+    labels: Labels,
+    barred: Labels | None = None,
+    distances: Floats | None = None,
+) -> None:
+    distances = np.empty(len(labels)) if distances is None else distances
+    labels[:], distances[:], count = 0, np.inf, centroids.shape[0]
+    for some in slices(count, DENSE_AT_ONCE if is_sparse(centroids) else count):
+        dense = as_dense(part_of(centroids, some))
+        kernel().sparse_search(
+            rows.indptr, rows.indices, rows.data, dense, some.start, labels, distances, barred
+        )
+
+
+def nearest_labels(
+    rows: Matrix, centroids: Floats, threads: int, labels: Held = None, **per_row: Held
+) -> Held:
+    """The label of each row's nearest centroid. `per_row` takes the search's `barred` and `distances`."""
+    labels = np.empty(rows.shape[0], np.int32) if labels is None else labels
+    search = searcher(rows, centroids)
 
     def label(part: slice) -> None:
-        extras = {name: values[part] for name, values in per_row.items()}
-        kernel().search(codebook, rows[part], labels[part], **extras)
+        search(
+            part_of(rows, part),
+            labels[part],
+            **{name: values[part] for name, values in per_row.items()},
+        )
 
-    deque(in_order(label, segments(rows, len(centroids)), threads), maxlen=0)
+    for_each(label, segments(rows, len(centroids)), threads)
     return labels

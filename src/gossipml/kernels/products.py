@@ -1,22 +1,10 @@
 """A large matrix, dense or sparse, times a few float64 columns, on a rank's threads."""
 
-import math
-from collections import deque
-
 import numpy as np
 
 from gossipml.arrays import Floats, Matrix, Rows, aligned_empty, is_sparse
 from gossipml.kernels import kernel
-from gossipml.kernels.threads import in_order
-
-VALUES_PER_THREAD = 2**18
-
-
-def _parts(length: int, n_values: int, threads: int) -> list[slice]:
-    """Of whole slabs. Each entry of the result is summed by one thread, so their number changes nothing."""
-    height, count = kernel().SLAB_HEIGHT, min(threads, n_values // VALUES_PER_THREAD + 1)
-    step = height * max(1, math.ceil(length / count / height))
-    return [slice(start, start + step) for start in range(0, length, step)]
+from gossipml.kernels.threads import for_each, shares
 
 
 def _in_strips(vectors: Floats) -> Floats:
@@ -40,7 +28,7 @@ def _dense_product(
         own = (rows[:, part], shifts[part]) if transposed else (rows[part], shifts)
         kernel().add_dense_product(*own, squared, transposed, block, out[part.start :])
 
-    deque(in_order(multiply, _parts(length, rows.size, threads), threads), maxlen=0)
+    for_each(multiply, shares(length, rows.size, threads, kernel().SLAB_HEIGHT), threads)
     return out[:length, :count]
 
 
@@ -60,7 +48,7 @@ def times(
         starts = rows.indptr[part.start : part.stop + 1]
         kernel().sparse_times(starts, rows.indices, rows.data, block, out[part])
 
-    deque(in_order(multiply, _parts(len(out), rows.nnz, threads), threads), maxlen=0)
+    for_each(multiply, shares(len(out), rows.nnz, threads), threads)
     return out if shift is None else np.subtract(out, shift @ vectors, out=out)
 
 

@@ -25,9 +25,13 @@ def threads_per_rank(cores_of_ranks: Sequence[Iterable[int]] = ()) -> int:
     chosen = os.environ.get("OMP_NUM_THREADS", "")
     if chosen.isdecimal() and int(chosen) > 0:
         return int(chosen)
+    return max(1, int(share_of_cores(cores_of_ranks)))
+
+
+def share_of_cores(cores_of_ranks: Sequence[Iterable[int]] = ()) -> float:
     users = Counter(core for cores in cores_of_ranks for core in cores)
     share = sum(1 / max(users[core], 1) for core in allowed_cores())
-    return max(1, int(min(share, _container_quota() / max(len(cores_of_ranks), 1)) + 1e-9))
+    return min(share, _container_quota() / max(len(cores_of_ranks), 1)) + 1e-9
 
 
 def _container_quota() -> float:

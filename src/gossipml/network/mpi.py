@@ -14,11 +14,12 @@ from mpi4py import MPI
 from gossipml.arrays import Floats
 from gossipml.errors import InputError, PeerError, Stopped
 from gossipml.network import signals, surviving, world
-from gossipml.network.cores import allowed_cores, limit_blas, threads_per_rank
-from gossipml.network.node import N_TAGS, Node, Program, Result, pack_json, unpack_json
+from gossipml.network.cores import allowed_cores, limit_blas, share_of_cores, threads_per_rank
+from gossipml.network.node import N_TAGS, Node, Program, Result, Split, pack_json, unpack_json
 
 ALARM = N_TAGS  # the tag that says: a rank has failed, stop
 SPIN_SECONDS = 0.002
+NAP_PER_RANK = 1e-4  # of those that share a core: their polling must leave time for the work
 ROUND_SECONDS = 1e-4
 FALSE_ALARMS = 3  # new starts without a death, after which the error must be another
 FINISHED, CLOSED = 1, 2  # the program has returned; all ranks have stopped and know of any failure
@@ -77,8 +78,9 @@ class _Attempt:
         for _ in range(2):
             self.communicators.append(self.group.Dup())
         node, (communicator, closing) = self.node, self.communicators
-        own_threads = _share_of_cores(communicator)
-        node.restart(communicator, self.members, threads or own_threads)
+        cores = _cores_of_ranks_here(communicator)
+        node.cores, node.memory_share = share_of_cores(cores), 1 / len(cores)
+        node.restart(communicator, self.members, threads or threads_per_rank(cores))
         failure = None
         try:
             with limit_blas(node.threads):
@@ -108,7 +110,7 @@ class _Attempt:
         return self._results
 
 
-def _share_of_cores(communicator: MPI.Intracomm) -> int:
+def _cores_of_ranks_here(communicator: MPI.Intracomm) -> list[list[int]]:
     machine = communicator.Split_type(MPI.COMM_TYPE_SHARED)
     highest = np.array(max(allowed_cores()))
     machine.Allreduce(MPI.IN_PLACE, highest, MPI.MAX)
@@ -116,7 +118,7 @@ def _share_of_cores(communicator: MPI.Intracomm) -> int:
     masks[machine.rank, list(allowed_cores())] = 1
     machine.Allgather(MPI.IN_PLACE, masks)
     machine.Free()
-    return threads_per_rank([np.flatnonzero(mask).tolist() for mask in masks])
+    return [np.flatnonzero(mask).tolist() for mask in masks]
 
 
 def _common_failure(
@@ -155,7 +157,8 @@ class MpiNode(Node):
     def __init__(self, rank: int, n_nodes: int) -> None:
         super().__init__(rank, range(n_nodes), 1)
         self._last_well = self._polled = 0.0
-        self.outlives_members, self._waited = world.has_ulfm(), 0.0
+        self._communicating = self._waiting = 0.0
+        self.outlives_members = world.has_ulfm()
         self._forget_messages()
 
     def restart(self, communicator: MPI.Intracomm, members: Sequence[int], threads: int) -> None:
@@ -189,6 +192,7 @@ class MpiNode(Node):
         resend: bool = True,
         acknowledged: bool = False,
     ) -> None:
+        started = time.perf_counter()
         if acknowledged:  # a synchronous send is done only when the target has taken it
             self._offers[target] = self._link.Issend(
                 [payload, MPI.DOUBLE], self._places[target], tag
@@ -196,6 +200,7 @@ class MpiNode(Node):
         else:
             self._sending.append(self._link.Isend([payload, MPI.DOUBLE], self._places[target], tag))
         self._unmatched += 1
+        self._communicating += time.perf_counter() - started
 
     def _unanswered(self) -> Collection[int]:
         self._offers = {target: sent for target, sent in self._offers.items() if not sent.Test()}
@@ -203,7 +208,9 @@ class MpiNode(Node):
 
     async def receive(self, source: int, tag: int) -> Floats:
         address = source, tag
-        self._wait(lambda: self._has_arrived(address))
+        self._wait(lambda: address in self._mailbox)
+        if not self._has_arrived(address):
+            self._wait(lambda: self._has_arrived(address), on_its_way=True)
         return self._take(address)
 
     async def arrivals(self, tag: int) -> list[Floats]:
@@ -227,12 +234,15 @@ class MpiNode(Node):
     async def _allreduce(self, values: Floats) -> Floats:
         # The blocking call is MPI's fastest, but deaf to an alarm, so all must have come first.
         self._wait(self._link.Ibarrier().Test)
-        total = np.empty(values.size, values.dtype)
+        started, total = time.perf_counter(), np.empty(values.size, values.dtype)
         self._link.Allreduce(values, total)
+        self._communicating += time.perf_counter() - started
         return total
 
     async def next_round(self) -> None:
+        started = time.perf_counter()
         time.sleep(ROUND_SECONDS)
+        self._waiting += time.perf_counter() - started
         self._poll()
 
     async def pause(self, work: float = 0) -> None:
@@ -240,7 +250,7 @@ class MpiNode(Node):
 
     def _poll(self) -> None:
         """Start receiving whatever has been sent here, and forget the sends that are done."""
-        status = self._status
+        status, started, unmatched = self._status, time.perf_counter(), self._unmatched
         self._link.Iprobe()  # a probe looks before it makes progress, so one finds too little
         while (message := self._link.Improbe(status=status)) is not None:
             payload = np.empty(status.Get_count(MPI.DOUBLE))
@@ -252,6 +262,8 @@ class MpiNode(Node):
             if status.tag == ALARM:
                 self._hear_alarm(stop=len(payload) > 0)
         self._polled = time.perf_counter()
+        if self._unmatched != unmatched:
+            self._communicating += self._polled - started
         if self._sending:
             self._sending = [request for request in self._sending if not request.Test()]
         if signals.received and not self._stopping:
@@ -259,8 +271,9 @@ class MpiNode(Node):
         if self._alarmed and not self._stopping:
             raise _Alarm
 
-    def _wait(self, done: Callable[[], Any]) -> None:
-        started = time.perf_counter()
+    def _wait(self, done: Callable[[], Any], on_its_way: bool = False) -> None:
+        started, communicated = time.perf_counter(), self._communicating
+        longest_nap = max(0.001, NAP_PER_RANK / self.cores)
         self._poll()
         while not done():
             # Ranks may outnumber cores: let the one that we wait for run.
@@ -268,12 +281,17 @@ class MpiNode(Node):
             if waited < SPIN_SECONDS:
                 os.sched_yield()
             else:
-                time.sleep(min(waited / 200, 0.001))
+                time.sleep(longest_nap * min(5 * waited, 1))
             self._poll()
-        self._waited += time.perf_counter() - started
+        idle = time.perf_counter() - started - (self._communicating - communicated)
+        if on_its_way:
+            self._communicating += idle
+        else:
+            self._waiting += idle
 
-    def busy_seconds(self) -> float:
-        return time.perf_counter() - self._waited
+    def time_split(self) -> Split:
+        computing = time.perf_counter() - self._communicating - self._waiting
+        return Split(computing, self._communicating, self._waiting)
 
     def raise_alarm(self) -> None:
         """The first rank passes it on: if all failed and each told all, that would be N^2 messages."""

@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Coroutine, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,6 +14,12 @@ Result = TypeVar("Result")
 
 N_TAGS = 32000  # MPI promises tags up to 32767; the drivers keep the rest
 MAX_OFFERS = 16
+
+
+class Split(NamedTuple):
+    computing: float
+    communicating: float
+    waiting: float
 
 
 class Supervisor(Protocol):
@@ -30,6 +36,9 @@ class Node(ABC):
     communicator: Any = None  # MPI's, for parallel HDF5 alone
     supervisor: Supervisor | None = None
     outlives_members = False
+    is_simulated = False
+    cores = 1.0  # its share of those that it may run on
+    memory_share = 1.0  # its process's, of the machine's
     shortest_spell = 0.0  # seconds of work that can be timed with confidence
 
     def __init__(self, rank: int, members: Sequence[int], threads: int) -> None:
@@ -106,8 +115,8 @@ class Node(ABC):
     async def _allreduce(self, values: Floats) -> Floats: ...
 
     @abstractmethod
-    def busy_seconds(self) -> float:
-        """A clock that stands still while the node waits for others."""
+    def time_split(self) -> Split:
+        """Three clocks, of which one runs at any moment. Only their differences mean anything."""
 
     @abstractmethod
     async def receive(self, source: int, tag: int) -> Floats:

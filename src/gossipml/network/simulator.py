@@ -9,6 +9,7 @@ import gc
 import heapq
 import math
 import operator
+import time
 import types
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
@@ -19,9 +20,9 @@ import numpy as np
 from gossipml.arrays import Floats
 from gossipml.errors import InputError, Stopped
 from gossipml.network import signals
-from gossipml.network.cores import limit_blas, threads_per_rank
+from gossipml.network.cores import limit_blas, share_of_cores, threads_per_rank
 from gossipml.network.links import Links
-from gossipml.network.node import N_TAGS, Node, Program, Result
+from gossipml.network.node import N_TAGS, Node, Program, Result, Split
 from gossipml.rules import check
 from gossipml.settings import PartitionSettings, SimulatorSettings
 
@@ -65,13 +66,14 @@ class Simulator(SimulatorSettings, PartitionSettings):
 class Simulation:
     def __init__(self, settings: SimulatorSettings, threads: int, seed: int) -> None:
         self.settings = settings
-        self.links = Links(settings, seed)
+        self.links, self.cores = Links(settings, seed), share_of_cores()
         self.nodes = [SimulatedNode(rank, threads, self) for rank in range(settings.n_nodes)]
         self.agenda: list[tuple[float, int]] = []  # when which node goes on; -1 for a death noticed
         # What a node awaited is the same whenever it runs, so it goes next, while still in the cache.
         self.woken: list[tuple[float, int]] = []
         self.shared: dict[str, Any] = {}
         self.terms: dict[int, Floats] = {}
+        self.latency, self.reducing = settings.latency, 0.0  # how long the last collective took
 
     def run(self, program: Program[Result]) -> list[Result]:
         members: Sequence[int] = range(len(self.nodes))
@@ -127,7 +129,10 @@ class SimulatedNode(Node):
         settings = simulation.settings
         super().__init__(rank, range(settings.n_nodes), threads)
         self.simulation = simulation
-        self.clock = self._busy = 0.0
+        self.clock = self._busy = self._communicating = 0.0
+        # A lone node with nothing to model is how a plain process runs.
+        self.is_simulated = settings.n_nodes > 1 or settings.speed != SimulatorSettings.speed
+        self.cores = simulation.cores
         self.death: float = (settings.crash or {}).get(rank, math.inf) * settings.period
         self.outlives_members, self._churns = bool(settings.crash), bool(settings.churn)
         self._slowness: float = (settings.slow or {}).get(rank, 1)
@@ -147,7 +152,9 @@ class SimulatedNode(Node):
     ) -> None:
         simulation, arrival = self.simulation, self.clock
         if not self._clock_stopped:
-            self.clock += payload.nbytes / simulation.settings.bandwidth
+            sending = simulation.settings.overhead + payload.nbytes / simulation.settings.bandwidth
+            self.clock += sending
+            self._communicating += sending
             if self.clock >= self.death:
                 return
             arrival, answer, n_sent = simulation.links.carry(self.rank, target, self.clock, resend)
@@ -185,7 +192,12 @@ class SimulatedNode(Node):
             for place, letter in enumerate(self.mailbox):
                 if letter[0] == source and letter[1] == tag:
                     del self.mailbox[place]
-                    self.clock = max(self.clock, letter[2])
+                    if (wait := letter[2] - self.clock) > 0:
+                        on_its_way = (
+                            self.simulation.latency if source >= 0 else self.simulation.reducing
+                        )
+                        self._communicating += min(wait, on_its_way)
+                        self.clock = letter[2]
                     return letter[3]
             self._awaited_source, self._awaited_tag = source, tag
             await _give_way()
@@ -221,10 +233,16 @@ class SimulatedNode(Node):
         if len(simulation.terms) == len(members):
             total = functools.reduce(operator.add, (simulation.terms.pop(rank) for rank in members))
             # Reduce-scatter, then all-gather: 2 log2(N) steps that move the values twice in all.
-            done = max(simulation.nodes[rank].clock for rank in members)
-            done += 2 * values.nbytes / simulation.settings.bandwidth * (len(members) > 1)
+            settings, begun = (
+                simulation.settings,
+                max(simulation.nodes[rank].clock for rank in members),
+            )
+            done = begun + (settings.overhead + 2 * values.nbytes / settings.bandwidth) * (
+                len(members) > 1
+            )
             for _ in range(2 * (len(members) - 1).bit_length()):
                 done, _, _ = simulation.links.carry(self.rank, members[0], done, resend=True)
+            simulation.reducing = done - begun
             for rank in members:
                 simulation.nodes[rank].deliver(-1, _COLLECTIVE, done, total.reshape(-1))
         return await self.receive(-1, _COLLECTIVE)
@@ -245,8 +263,10 @@ class SimulatedNode(Node):
         self._busy += seconds * self._slowness
         self._spend(seconds)
 
-    def busy_seconds(self) -> float:
-        return self._busy
+    def time_split(self) -> Split:
+        if not self.is_simulated:
+            return Split(time.perf_counter(), 0, 0)
+        return Split(self._busy, self._communicating, self.clock - self._busy - self._communicating)
 
     def once(self, name: str, compute: Callable[[], Result]) -> Result:
         shared = self.simulation.shared
@@ -257,4 +277,4 @@ class SimulatedNode(Node):
     async def stop_clock(self) -> dict[str, float]:
         await self._let_others_catch_up()
         self._clock_stopped, self.death = True, math.inf
-        return {"virtual_seconds": self.clock} if self.n_nodes > 1 else {}
+        return {"virtual_seconds": self.clock} if self.is_simulated else {}

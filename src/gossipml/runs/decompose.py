@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from gossipml.algorithms.clustering.kmeans import kmeans
 from gossipml.algorithms.decomposition import pairwise, terms
 from gossipml.algorithms.decomposition.lanczos import Progress, Step
 from gossipml.algorithms.decomposition.ratings import factorize_ratings
-from gossipml.algorithms.decomposition.truncated import limits_of, truncated_svd
-from gossipml.algorithms.kmeans import kmeans
-from gossipml.arrays import Rows, is_sparse
+from gossipml.algorithms.decomposition.truncated import limits_of, memory_needed, truncated_svd
+from gossipml.arrays import Rows, is_sparse, pieces
 from gossipml.data import results
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
@@ -52,7 +52,7 @@ async def _svd(
     centred: bool = False,
     deflating: bool = True,
 ) -> Found:
-    found = await truncated_svd(gossip, loaded.shard.rows, settings, progress, centred, deflating)
+    found = await truncated_svd(gossip, loaded.shard, settings, progress, centred, deflating)
     factors, moments, n_rows = found.factors, found.moments, found.moments.n_rows
     variance = np.square(factors.values) / n_rows
     if not centred:
@@ -82,7 +82,12 @@ async def _svd(
 async def _pca(gossip: Gossip, loaded: Loaded, settings: PCASettings, progress: Progress) -> Found:
     found = await _svd(gossip, loaded, settings, progress, centred=True)
     if settings.whiten:
-        found.per_row["embedding"] *= whitening(found.datasets["explained_variance"])
+        embedding, factors = (
+            found.per_row["embedding"],
+            whitening(found.datasets["explained_variance"]),
+        )
+        for part in pieces(embedding):
+            embedding[part] = embedding[part] * factors
     return found
 
 
@@ -214,18 +219,28 @@ async def fit_files(
 ) -> results.Contents:
     started = time.perf_counter()
     gossip, settings = await start.join(node, settings)
-    load: Any = {"lsi": matrices.documents, "spectral": matrices.graph}.get(
-        command, matrices.stored
-    )
-    if command == "factorize":
-        load = functools.partial(matrices.ratings_or_matrix, kind=entries, k=settings.n_components)
+
+    def needed(found: reading.Input) -> int:
+        return memory_needed(
+            settings, found.n_rows, found.data.width, found.data.sparse, gossip.size
+        )
+
+    loaders: dict[str, Any] = {
+        "lsi": matrices.documents,
+        "spectral": matrices.graph,
+        "mds": matrices.distances,
+        "factorize": lambda gossip, sources: matrices.ratings_or_matrix(
+            gossip, sources, entries, settings.n_components
+        ),
+    }
+    load = loaders.get(command, functools.partial(matrices.stored, needed=needed))
     writing.check_output(gossip, output, [])
-    loaded = await load(gossip, dataclasses.replace(sources, sparse=command != "mds"))
+    loaded = await load(gossip, sources)
     writing.check_output(gossip, output, loaded.files)
     await supervising.resume(gossip, command, settings, loaded.shard)
     read_seconds = time.perf_counter() - started
     contents, per_row = await fit(command, gossip, loaded, settings, report)
-    contents.summary |= {"read_seconds": read_seconds, "data": sources.name}
+    contents.summary |= loaded.notes | {"read_seconds": read_seconds, "data": sources.name}
     parts = [writing.PerRow(per_row, loaded.shard.numbers, loaded.n_rows, sources.private)]
     if "users" in per_row and (not sources.private or writing.one_for_each(output)):
         parts.append(await _rated(gossip, loaded, writing.one_for_each(output)))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.seeding import scrambled
-from gossipml.arrays import Integers, Matrix, Rows, is_sparse
+from gossipml.algorithms.clustering.seeding import scrambled
+from gossipml.arrays import Matrix, Rows, is_sparse, part_of, pieces
 from gossipml.gossip.group import Gossip
-from gossipml.kernels.threads import segments
+from gossipml.shard import Shard
 
 
 def _bits(values: Rows) -> Rows:
@@ -30,15 +30,18 @@ def _by_row(rows: Matrix) -> Rows:
             np.uint64(0), ((_bits(rows.data) + np.uint64(1)) * factors[rows.indices]).cumsum()
         )
         return np.diff(sums[rows.indptr])
-    return np.concatenate(
-        [np.empty(0, np.uint64), *(_bits(rows[part]) @ factors for part in segments(rows))]
-    )
+    return _bits(rows) @ factors
 
 
-async def fingerprint(gossip: Gossip, numbers: Integers, *per_row: Any) -> int:
+async def fingerprint(gossip: Gossip, shard: Shard, *per_row: Any) -> int:
     own = sum(
-        int(scrambled(_by_row(values) + scrambled(numbers, 2), place).sum())
-        for place, values in enumerate(per_row)
+        int(
+            scrambled(
+                _by_row(part_of(values, part)) + scrambled(shard.numbers_of(part), 2), place
+            ).sum()
+        )
+        for place, values in enumerate([shard.rows, shard.weights, *per_row])
         if values is not None
+        for part in pieces(values, 2**20)
     )
     return await gossip.collect_json(own % 2**64, lambda left, right: (left + right) % 2**64)

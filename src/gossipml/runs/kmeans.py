@@ -9,17 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms import measures
-from gossipml.algorithms.kmeans import SEEDING_METHODS, Clustering, kmeans, refuse_shapes
-from gossipml.algorithms.lloyd import Iteration, unit_length
+from gossipml.algorithms.clustering import measures
+from gossipml.algorithms.clustering.kmeans import (
+    SEEDING_METHODS,
+    Clustering,
+    kmeans,
+    memory_needed,
+    refuse_shapes,
+)
+from gossipml.algorithms.clustering.lloyd import Iteration, unit_length
 from gossipml.arrays import Floats, Integers
 from gossipml.data import results
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
 from gossipml.rules import record
 from gossipml.runs import reading, start, supervising, writing
+from gossipml.runs.holding import Holder
 from gossipml.settings import KMeansSettings
-from gossipml.shard import Shard, on_unit_sphere
+from gossipml.shard import Shard, each_entry_once, on_unit_sphere
 
 Report = Callable[[Iteration], None]
 
@@ -54,6 +61,7 @@ async def fit(
     owns_rows: bool = False,
 ) -> Fitted:
     meter = start.Meter(gossip)
+    shard = dataclasses.replace(shard, rows=each_entry_once(shard.rows))
     if settings.spherical:
         shard = on_unit_sphere(shard, overwrite=owns_rows)
     found = await kmeans(gossip, shard, settings, report if gossip.is_first else None)
@@ -92,11 +100,12 @@ async def fit_files(
     found = await reading.find_input(gossip, sources)
     writing.check_output(gossip, output, found.files)
     refuse_shapes(settings, found.n_rows, found.data.width)
-    shard = await reading.read_shard(gossip, found)
+    needed = memory_needed(settings, found.data.width, found.data.sparse, node.threads)
+    shard = await Holder(gossip, found).shard(needed)
     await supervising.resume(gossip, "kmeans", settings, shard)
     read_seconds = time.perf_counter() - started
     fitted = await fit(gossip, shard, settings, report, owns_rows=True)
-    fitted.contents.summary |= {"read_seconds": read_seconds, "data": sources.name}
+    fitted.contents.summary |= found.notes | {"read_seconds": read_seconds, "data": sources.name}
     labels = {"labels": fitted.clustering.labels}
     own = writing.PerRow(labels, shard.numbers, found.n_rows, sources.private)
     await writing.write_result(gossip, output, fitted.contents, own)

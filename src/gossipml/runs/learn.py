@@ -1,24 +1,26 @@
 """The learning job, on rows in memory or from file to file."""
 
-import dataclasses
 import time
 from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.learning.classes import as_labels
+from gossipml.algorithms.learning.classes import as_labels, distinct
 from gossipml.algorithms.learning.classifier import Classifier
 from gossipml.algorithms.learning.curve import Report
 from gossipml.algorithms.learning.models import model_for
 from gossipml.algorithms.learning.scaling import Scaling
-from gossipml.algorithms.learning.train import Examples, train
+from gossipml.algorithms.learning.train import Examples, memory_needed, train
 from gossipml.data import results
-from gossipml.data.table import RANK_FIELD, Table
+from gossipml.data.formats import format_of
+from gossipml.data.table import RANK_FIELD, expanded, for_rank, split_name
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
+from gossipml.partition import MAX_CLASSES
 from gossipml.rules import record
 from gossipml.runs import reading, start, supervising, writing
+from gossipml.runs.holding import Holder
 from gossipml.settings import LearnSettings
 
 
@@ -47,10 +49,7 @@ async def fit(
     }
     measured = {name: getattr(last, name) for name in ("loss", "accuracy", "worst_accuracy")}
     summary |= {name: value for name, value in measured.items() if not np.isnan(value)}
-    history = results.as_records(results.columns_of(trained.history))
-    before = await gossip.exact_total(meter.sent_before) / gossip.size
-    for column, sent in zip(("messages", "bytes"), before, strict=True):
-        history[column] -= sent
+    history = results.as_records(await meter.per_rank(results.columns_of(trained.history)))
     datasets: dict[str, Any] = {
         "parameters": classifier.parameters,
         "mean": classifier.scaling.mean,
@@ -78,10 +77,16 @@ def classifier_in(contents: results.Contents, own_model: Any = None) -> Classifi
     return Classifier(model, stored["parameters"], scaling, stored["classes"])
 
 
-def read_whole(data: str, target: str) -> tuple[Examples, list[str]]:
+def target_of(data: str, target: str | None, flag: str) -> str:
+    """Only svmlight says which are its labels."""
+    if not target and format_of(expanded(for_rank(data, 0))[0][0]) != "svmlight":
+        raise InputError(f"{flag} must name the labels of {data}")
+    return target or f"{split_name(data)[0]}:/y"
+
+
+def read_whole(sources: reading.Sources) -> tuple[Examples, list[str]]:
     """The examples, and the files that they came from."""
-    rows, labels = Table.named(data, sparse=True), Table.of_labels(target)
-    reading.refuse_other_length(labels, "labels", rows)
+    rows, labels = sources.tables().values()
     if not rows.n_rows:
         raise InputError(f"{rows} has no rows")
     everything = range(rows.n_rows)
@@ -101,8 +106,7 @@ async def fit_files(
 ) -> dict[str, Any]:
     started = time.perf_counter()
     gossip, settings = await start.join(node, settings)
-    found = await reading.find_input(gossip, dataclasses.replace(sources, sparse=True))
-    assert found.labels
+    found = await reading.find_input(gossip, sources)
     test = None
     test_files: list[str] = []
     if held_out:
@@ -110,14 +114,18 @@ async def fit_files(
             raise InputError(
                 f"every node is tested on all held-out rows: name them without {RANK_FIELD}"
             )
-        test, test_files = node.once("test files", lambda: read_whole(*held_out))
+        schema, choice = found.notes.get("schema", {}), sources.choice
+        tested = reading.Sources(held_out[0], labels=held_out[1], choice=choice, schema=schema)
+        test, test_files = node.once("test files", lambda: read_whole(tested))
     writing.check_output(gossip, output, found.files + test_files)
-    labels = await reading.read_column(gossip, found, found.labels)
-    labels = as_labels(labels, str(found.labels), reading.rows_in_file(gossip, found))
-    shard = await reading.read_shard(gossip, found)
+    holder = Holder(gossip, found)
+    labels = holder.labels()
+    shard = await holder.shard(
+        memory_needed(settings, found.data.width, min(len(distinct(labels)), MAX_CLASSES))
+    )
     await supervising.resume(gossip, "learn", settings, shard, labels)
     read_seconds = time.perf_counter() - started
-    contents = await fit(gossip, Examples(shard.rows, labels), settings, test, report)
-    contents.summary |= {"read_seconds": read_seconds, "data": sources.name}
+    contents = await fit(gossip, Examples(shard.rows, labels, shard.room), settings, test, report)
+    contents.summary |= found.notes | {"read_seconds": read_seconds, "data": sources.name}
     await writing.write_result(gossip, output, contents)
     return contents.summary

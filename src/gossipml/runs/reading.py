@@ -1,21 +1,31 @@
-"""Finding and reading the input, as the ranks do it together."""
+"""Finding the input, as the ranks do it together."""
 
-import contextlib
+import dataclasses
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from gossipml.arrays import Integers, Matrix, Rows
-from gossipml.data.table import RANK_FIELD, Table, for_rank, text_paths
+from gossipml.data.stored import Wanted
+from gossipml.data.table import RANK_FIELD, Table, expanded, for_rank, split_name
 from gossipml.errors import InputError
+from gossipml.gossip.aggregates import minimum
 from gossipml.gossip.group import Gossip
-from gossipml.partition import deal
 from gossipml.runs.start import number_rows
 from gossipml.runs.supervising import own_block
-from gossipml.settings import PartitionSettings
-from gossipml.shard import Shard, refuse_negative
+from gossipml.settings import InputSettings, PartitionSettings
+
+_NAMES_A_FILE = re.compile(
+    r".*(/|\{rank}|\*).*|synthetic:.*|.*\.(h5|hdf5|h5ad|nc|mat|np[yz]|[ct]sv|txt|gz|parquet|svm)(:.*)?",
+    re.I,
+)
+
+
+def beside(data: str, name: str) -> str:
+    """A bare word names a column or a data set of DATA's own file."""
+    if _NAMES_A_FILE.fullmatch(name) or os.path.exists(split_name(name)[0]):
+        return name
+    return f"{split_name(data)[0]}:/{name}"
 
 
 @dataclass(frozen=True)
@@ -26,7 +36,8 @@ class Sources:
     weights: str | None = None
     labels: str | None = None
     dealing: PartitionSettings = field(default_factory=PartitionSettings)
-    sparse: bool = False  # whether the command takes sparse rows
+    choice: InputSettings = field(default_factory=InputSettings)
+    schema: dict[str, Any] = field(default_factory=dict)  # of the data that a model was trained on
 
     @property
     def name(self) -> str:
@@ -40,18 +51,59 @@ class Sources:
     def scattered(self) -> bool:
         return self.dealing.partition != "contiguous"
 
+    def wanted(self) -> dict[str, tuple[str, Wanted]]:
+        """For the data, the weights and the labels: the full name, and what to look for there."""
+        named = {
+            role: beside(self.data, name)
+            for role in ("weights", "labels")
+            if (name := getattr(self, role))
+        }
+        own_file = split_name(self.data)[0]
+        apart = tuple(
+            column for path, column in map(split_name, named.values()) if path == own_file
+        )
+        return {
+            "data": (self.data, Wanted(choice=self.choice, apart=apart, schema=self.schema))
+        } | {
+            role: (
+                name,
+                Wanted(
+                    1,
+                    role == "labels",
+                    self.choice if split_name(name)[0] == own_file else InputSettings(),
+                ),
+            )
+            for role, name in named.items()
+        }
+
+    def tables(self) -> dict[str, Table]:
+        """As one process finds them."""
+        return _of_one_length(
+            {role: Table.named(*sought) for role, sought in self.wanted().items()}
+        )
+
+
+def _of_one_length(tables: dict[str, Table]) -> dict[str, Table]:
+    data = tables["data"]
+    for noun, table in tables.items():
+        if table.n_rows != data.n_rows:
+            raise InputError(
+                f"{table} has {table.n_rows} {noun} for the {data.n_rows} rows of {data}"
+            )
+    return tables
+
 
 @dataclass
 class Input:
     """The input as one rank has found it, not yet read."""
 
     sources: Sources
-    data: Table
-    weights: Table | None
-    labels: Table | None
     rows: range  # this rank's, within the tables; all, if they are yet to be dealt
     numbers: range  # the same, within all the data
     n_rows: int  # of all the data
+    data: Table
+    weights: Table | None = None
+    labels: Table | None = None
 
     @property
     def files(self) -> list[str]:
@@ -62,42 +114,55 @@ class Input:
             for path in table.files
         ]
 
+    @property
+    def notes(self) -> dict[str, Any]:
+        """For the summary: how a table was read, and what the user should know of that."""
+        first = self.data.parts[0]
+        return {name: value for name in ("schema", "warnings") if (value := getattr(first, name))}
+
 
 async def find_input(gossip: Gossip, sources: Sources) -> Input:
     refuse_misdealing(gossip, sources)
-    data = await _find_table(gossip, sources, sources.data, sparse=sources.sparse)
-    weights = labels = None
-    if sources.weights:
-        weights = await _find_table(gossip, sources, sources.weights, ndim=1)
-        refuse_other_length(weights, "weights", data)
-    if sources.labels:
-        labels = await _find_table(gossip, sources, sources.labels, ndim=1, labels=True)
-        refuse_other_length(labels, "labels", data)
-    rows = numbers = range(data.n_rows)
-    n_rows = data.n_rows
+    tables = _of_one_length(
+        {
+            role: await _find_table(gossip, sources, *sought)
+            for role, sought in sources.wanted().items()
+        }
+    )
+    data = tables["data"]
+    n_rows = min(data.n_rows, sources.choice.first_rows or data.n_rows)
+    rows = numbers = range(n_rows)
     if sources.private:
-        numbers, n_rows = await number_rows(gossip, data.n_rows, data.width, str(data))
+        numbers, n_rows = await number_rows(gossip, n_rows, data.width, str(data))
     elif not sources.scattered:
-        rows = numbers = own_block(gossip, data.n_rows)
-    return Input(sources, data, weights, labels, rows, numbers, n_rows)
+        rows = numbers = own_block(gossip, n_rows)
+    return Input(sources, rows, numbers, n_rows, **tables)
 
 
-def refuse_other_length(table: Table, noun: str, data: Table) -> None:
-    if table.n_rows != data.n_rows:
-        raise InputError(f"{table} has {table.n_rows} {noun} for the {data.n_rows} rows of {data}")
-
-
-async def _find_table(gossip: Gossip, sources: Sources, name: str, **form: Any) -> Table:
+async def _find_table(gossip: Gossip, sources: Sources, name: str, wanted: Wanted) -> Table:
     if (RANK_FIELD in name) != sources.private:
         raise InputError(
             f"{name} and {sources.data} must both have {RANK_FIELD} in them, or neither"
         )
-    if sources.private:
-        return Table.named(for_rank(name, gossip.node.rank), **form)
-    # One rank looks and tells the rest: N ranks opening each of N files would swamp a file system.
-    return Table.from_plain(
-        await gossip.announce_json(lambda: Table.named(name, **form).to_plain())
+    if not sources.private:
+        # One rank looks and tells the rest: N ranks opening each of N files would swamp a file system.
+        return Table.from_plain(
+            await gossip.announce_json(lambda: Table.named(name, wanted).to_plain())
+        )
+    name = for_rank(name, gossip.node.rank)
+    if wanted.ndim == 1:
+        return Table.named(name, wanted)
+    # All take the columns that the first rank does.
+    first = Table.named(name, wanted) if gossip.is_first else Table([])
+    schema = await gossip.announce_json(lambda: {} if first.numbering else first.parts[0].schema)
+    table = (
+        first
+        if gossip.is_first
+        else Table.named(name, dataclasses.replace(wanted, schema=schema or wanted.schema))
     )
+    own_lowest, own_highest = table.numbering or (1, 0)
+    lowest, highest = await minimum(gossip, [own_lowest, -own_highest])
+    return table.numbered(int(lowest), -int(highest)) if table.numbering else table
 
 
 def refuse_misdealing(gossip: Gossip, sources: Sources) -> None:
@@ -105,84 +170,11 @@ def refuse_misdealing(gossip: Gossip, sources: Sources) -> None:
         raise InputError("private {rank} files are already partitioned; drop --partition")
     if sources.private and gossip.place == gossip.size - 1:
         try:
-            name = for_rank(sources.data, gossip.node.n_nodes)
-            unread = text_paths(name) or Table.named(name, sparse=True).files
+            unread = expanded(for_rank(sources.data, gossip.node.n_nodes))[0][0]
         except InputError:
             return
-        if os.path.exists(unread[0]):
+        if os.path.exists(unread):
             raise InputError(
-                f"{unread[0]} would be left out, since there is no rank {gossip.node.n_nodes}. "
+                f"{unread} would be left out, since there is no rank {gossip.node.n_nodes}. "
                 "Start one rank per file, or name the files with * in place of {rank}"
             )
-
-
-async def read_shard(gossip: Gossip, found: Input) -> Shard:
-    numbers = _dealt(gossip, found)[gossip.place] if found.sources.scattered else found.numbers
-    weights = None
-    if found.weights:
-        weights = (await read_column(gossip, found, found.weights)).astype(float)
-        refuse_negative(weights, str(found.weights), rows_in_file(gossip, found))
-    shard = Shard(await _read(gossip, found, found.data), numbers, weights)
-    await gossip.barrier()  # so that bad input anywhere stops all before the long work
-    return shard
-
-
-def rows_in_file(gossip: Gossip, found: Input) -> range | Integers:
-    """The numbers by which a message should name this rank's rows."""
-    return _dealt(gossip, found)[gossip.place] if found.sources.scattered else found.rows
-
-
-async def read_column(gossip: Gossip, found: Input, table: Table) -> Rows:
-    return (await _read(gossip, found, table)).reshape(-1)
-
-
-async def _read(gossip: Gossip, found: Input, table: Table) -> Matrix:
-    if found.sources.scattered:
-        return _read_dealt(gossip, found, table)
-    if table.sparse:
-        return table.rows(found.rows)
-    rows = table.allocate(len(found.rows))
-    communicator = None
-    if not found.sources.private and table.suits_mpio:
-        communicator = await ready_for_mpio(gossip, table.files[0])
-    with contextlib.closing(table.read(found.rows, rows, communicator)) as pieces:
-        for _ in pieces:
-            await gossip.node.pause()
-    return rows
-
-
-def _dealt(gossip: Gossip, found: Input) -> list[Integers]:
-    def compute() -> list[Integers]:
-        labels = found.labels.take(np.arange(found.n_rows)) if found.labels else None
-        how = found.sources.dealing
-        return deal(
-            found.n_rows, gossip.size, how.partition, labels=labels, skew=how.skew, seed=gossip.seed
-        )
-
-    return gossip.node.once("dealt", compute)
-
-
-def _read_dealt(gossip: Gossip, found: Input, table: Table) -> Rows:
-    """Scattered rows take a pass over the whole file, so nodes in one process share it."""
-
-    def compute() -> dict[int, Rows]:
-        ranks, dealt = gossip.node.housemates, _dealt(gossip, found)
-        numbers = [dealt[gossip.members.index(rank)] for rank in ranks]
-        ends = np.cumsum([len(each) for each in numbers])
-        taken = table.take(np.concatenate(numbers))
-        return {
-            rank: taken[end - len(each) : end]
-            for rank, each, end in zip(ranks, numbers, ends, strict=True)
-        }
-
-    return gossip.node.once(f"rows of {table}", compute)[gossip.node.rank]
-
-
-async def ready_for_mpio(gossip: Gossip, path: str) -> Any:
-    """MPI's communicator, if any. A collective open would hang if a rank stayed away or failed."""
-    if gossip.node.communicator is None:
-        return None
-    if not os.path.isfile(path):
-        raise InputError(f"{path}: no such file on rank {gossip.node.rank}")
-    await gossip.node.allreduce(np.zeros(1))
-    return gossip.node.communicator

@@ -83,8 +83,8 @@ class Meter:
 
     def __init__(self, gossip: Gossip) -> None:
         self.gossip = gossip
-        start = time.perf_counter(), self._sent()
-        self._started, self.sent_before = gossip.node.memory.setdefault("meter", start)
+        start = time.perf_counter(), self._sent(), gossip.node.time_split()
+        self._started, self.sent_before, self._split = gossip.node.memory.setdefault("meter", start)
 
     def _sent(self) -> Floats:
         return np.array([self.gossip.node.messages_sent, self.gossip.node.bytes_sent], float)
@@ -97,23 +97,34 @@ class Meter:
 
     async def stop(self) -> dict[str, Any]:
         gossip, sent = self.gossip, self._sent() - self.sent_before
-        memory = gossip.node.memory
-        clocks = await gossip.node.stop_clock()
-        latest = await gossip.collect(np.array(list(clocks.values())), np.maximum)
-        messages, n_bytes = await gossip.exact_total(sent) / gossip.size
+        node, memory = gossip.node, gossip.node.memory
+        split = np.subtract(node.time_split(), self._split)
+        clocks = await node.stop_clock()
+        crowded = node.threads > node.cores and not node.is_simulated
+        busiest, any_crowded, *latest = (
+            await gossip.collect(np.array([split[0], crowded, *clocks.values()]), np.maximum)
+        ).tolist()
+        messages, n_bytes, computing, communicating, waiting = (
+            await gossip.exact_total(np.append(sent, split)) / gossip.size
+        ).tolist()
         return (
             {
-                "n_ranks": gossip.node.n_nodes,
+                "n_ranks": node.n_nodes,
                 "seed": gossip.seed,
                 "fit_seconds": time.perf_counter() - self._started,
-                "messages_per_rank": float(messages),
-                "bytes_per_rank": float(n_bytes),
-                "lost_ranks": gossip.node.lost_ranks,
+                "messages_per_rank": messages,
+                "bytes_per_rank": n_bytes,
+                "compute_seconds": computing,
+                "communication_seconds": communicating,
+                "wait_seconds": max(waiting, 0.0),
+                "imbalance": busiest / computing if computing else 1.0,
+                "oversubscribed": bool(any_crowded),
+                "lost_ranks": node.lost_ranks,
                 "resumed": memory.get("resumed", False),
                 "n_rebalances": memory.get("moves", 0),
                 "recovery_seconds": memory.get("recovery seconds", 0.0),
             }
-            | dict(zip(clocks, latest.tolist(), strict=True))
+            | dict(zip(clocks, latest, strict=True))
             | self._missing_rows()
         )
 

@@ -57,8 +57,7 @@ class Supervisor:
     ) -> None:
         memory = self.node.memory
         if self.settings.checkpoint:
-            numbers = shard.numbers_of(slice(None))
-            run["data"] = await fingerprint(gossip, numbers, shard.rows, shard.weights, *per_row)
+            run["data"] = await fingerprint(gossip, shard, *per_row)
             if self._loaded:
                 self._refuse_other_run(self._loaded.run, run)
                 memory["state"], memory["resumed"], self._loaded = self._loaded.state, True, None
@@ -72,7 +71,7 @@ class Supervisor:
             )
             memory["run"], memory["resumed"] = known.pop("run"), known.pop("resumed")
             memory["state"] = known
-        self._busy = self.node.busy_seconds()
+        self._busy = self.node.time_split().computing
 
     def _refuse_other_run(self, theirs: dict[str, Any], ours: dict[str, Any]) -> None:
         for name in ours:
@@ -118,8 +117,8 @@ class Supervisor:
             shares[members] = better
             return shares
 
-        shares = await gossip.judge([node.busy_seconds() - self._busy], judge)
-        self._busy = node.busy_seconds()
+        shares = await gossip.judge([node.time_split().computing - self._busy], judge)
+        self._busy = node.time_split().computing
         if len(shares):
             memory["shares"], memory["moves"] = shares, memory.get("moves", 0) + 1
             raise _NewShares
@@ -146,6 +145,8 @@ async def resume(gossip: Gossip, command: str, settings: Any, shard: Shard, *per
     if isinstance(supervisor := gossip.node.supervisor, Supervisor):
         run = {"command": command} | record(settings)
         del run["n_threads"]
+        if not run.get("min_iter"):  # which earlier checkpoints lack
+            run.pop("min_iter", None)
         for name in run:
             if run[name] == "given":
                 run[name] = f"checksum {zlib.crc32(getattr(settings, name).tobytes())}"

@@ -42,10 +42,7 @@ def legend_above(axes: Any) -> None:
 
 def in_folder(folder: str, *names: str) -> list[str]:
     """Paths that can be written."""
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
+    results.make_folder(folder)
     paths = [os.path.join(folder, name) for name in names]
     for path in paths:
         results.refuse_as_output(path, [])

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from gossipml.arrays import Rows
-from gossipml.data.table import Table
+from gossipml.errors import InputError
 from gossipml.gossip import theory
 from gossipml.network.node import Node
 from gossipml.network.simulator import Simulator
 from gossipml.partition import deal
 from gossipml.runs import kmeans
-from gossipml.runs.reading import refuse_other_length
+from gossipml.runs.reading import Sources
 from gossipml.settings import KMeansSettings, StudySettings
 from gossipml.shard import Shard
 from gossipml.studies import figures
@@ -240,12 +240,12 @@ def reproduce(
 
 
 def _read_rows(study: Study, data: str, labels: str | None) -> None:
-    table = Table.named(data)
+    table, *classes = Sources(data, labels=labels).tables().values()
+    if table.sparse:
+        raise InputError(f"{table} is sparse, and the paper's study is of dense rows")
     numbers = np.arange(0, table.n_rows, -(-table.n_rows // study.size.most_rows) or 1)
     study.rows = table.take(numbers)
-    if labels:
-        classes = Table.of_labels(labels)
-        refuse_other_length(classes, "labels", table)
-        study.classes = classes.take(numbers)
+    if classes:
+        study.classes = classes[0].take(numbers)
     else:
         study.classes = study.fit([study.rows], max_iter=5, shift="off").clustering.labels

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.arrays import Floats
+from gossipml.arrays import Floats, as_dense
 from gossipml.data import results
+from gossipml.data.stored import Wanted
 from gossipml.data.table import RANK_FIELD, Table
 from gossipml.errors import InputError
 from gossipml.kernels.nearest import nearest_labels
@@ -64,15 +65,19 @@ def _rows_to_view(run: results.Contents, data: str | None) -> Floats:
     name = data or run.summary.get("data")
     with contextlib.nullcontext() if data else contextlib.suppress(InputError):
         if name and (data or RANK_FIELD not in name):
-            table = Table.named(name.replace(RANK_FIELD, "*"))
+            table = Table.named(
+                name.replace(RANK_FIELD, "*"), Wanted(schema=run.summary.get("schema", {}))
+            )
             if table.width != width:
                 raise InputError(
                     f"{table} has {table.width} columns, but the centroids have {width}"
                 )
-            length = min(VIEWED_ROWS, table.n_rows) // VIEWED_STRETCHES + 1
+            length = min(VIEWED_ROWS, table.n_rows, 2**24 // width) // VIEWED_STRETCHES + 1
             starts = np.linspace(0, table.n_rows, VIEWED_STRETCHES + 1).astype(int)
             stretches = [range(a, min(a + length, b)) for a, b in itertools.pairwise(starts)]
-            shard = Shard(np.concatenate([table.rows(each) for each in stretches]), range(0))
+            shard = Shard(
+                np.concatenate([as_dense(table.rows(each)) for each in stretches]), range(0)
+            )
             return (on_unit_sphere(shard) if run.settings["spherical"] else shard).rows.astype(
                 float
             )

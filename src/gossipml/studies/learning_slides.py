@@ -12,6 +12,7 @@ from gossipml.network.node import Node
 from gossipml.network.simulator import Simulator
 from gossipml.partition import deal
 from gossipml.runs import learn, start
+from gossipml.runs.reading import Sources
 from gossipml.settings import LearnSettings, StudySettings
 from gossipml.studies import figures, learning_plot
 
@@ -46,7 +47,11 @@ def reproduce(
     seed, n_nodes = settings.random_state, N_NODES[settings.size]
     if data and not labels:
         raise InputError("the learning study needs DATA's --labels")
-    whole = learn.read_whole(data, labels)[0] if data and labels else overlapping_classes(seed)
+    whole = (
+        learn.read_whole(Sources(data, labels=labels))[0]
+        if data and labels
+        else overlapping_classes(seed)
+    )
     picture, numbers = figures.in_folder(folder, f"learning.{settings.format}", "learning.csv")
     order = np.random.default_rng(seed).permutation(len(whole.labels))
     held_out, kept = np.split(order, [min(len(order) // 5 + 1, 5000)])

@@ -10,7 +10,7 @@ import numpy as np
 
 from gossipml.algorithms.decomposition.lanczos import STEEP, Limits, Problem, Progress, eigenpairs
 from gossipml.algorithms.decomposition.operand import Operand
-from gossipml.arrays import Floats, is_sparse
+from gossipml.arrays import Floats, Held, is_sparse, pieces
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels.products import times
@@ -34,15 +34,14 @@ class Whole:
 class Factors:
     values: Floats
     components: Floats  # k x D
-    embedding: Floats  # A V for this node's rows
+    embedding: Held  # A V for this node's rows
 
 
-def suits_gram(operand: Operand, whole: Whole, k: int, n_nodes: int) -> bool:
-    width = operand.width
-    if width <= 64 or (width <= min(4 * k, whole.n_rows, MAX_GRAM_WIDTH)):
+def suits_gram(n_rows: int, width: int, sparse: bool, k: int, n_nodes: int) -> bool:
+    if width <= 64 or (width <= min(4 * k, n_rows, MAX_GRAM_WIDTH)):
         return True
     # Otherwise it must be quicker to form than some 20 products, and smaller than a node's rows.
-    return not is_sparse(operand.rows) and width <= min(1024 + 32 * k, 4096, whole.n_rows / n_nodes)
+    return not sparse and width <= min(1024 + 32 * k, 4096, n_rows / n_nodes)
 
 
 def signs_of(vectors: Floats) -> Floats:
@@ -79,7 +78,7 @@ async def rayleigh_ritz(
     gossip: Gossip, operand: Operand, vectors: Floats, k: int, rough: bool = False
 ) -> Factors:
     """The best k within the span of these orthonormal columns."""
-    products = operand.times_in_float32(vectors) if rough else operand.times(vectors)
+    products = operand.times(vectors, rough)
     await gossip.node.pause(operand.rows.size * vectors.shape[1])
 
     def rotate(gram: Floats) -> list[Floats]:
@@ -88,10 +87,15 @@ async def rayleigh_ritz(
         signs = signs_of(components)[:, None]
         return [values[:k], np.multiply(components, signs, out=components), rotation[:k] * signs]
 
-    values, components, rotation = await gossip.decide(products.T @ products, rotate)
-    for start in range(0, len(products), 4096):  # in place, since this may be as large as the rows
-        products[start : start + 4096, :k] = products[start : start + 4096] @ rotation.T
-    return Factors(values, components, np.ascontiguousarray(products[:, :k]))
+    gram, parts = np.zeros((vectors.shape[1],) * 2), pieces(products, 2**20)
+    for piece in (products[part] for part in parts):
+        gram += piece.T @ piece
+    values, components, rotation = await gossip.decide(gram, rotate)
+    # In place if it can be, since this may be as large as the rows.
+    embedding = products if k == len(gram) else operand.room.empty((operand.n_rows, k))
+    for part in parts:
+        embedding[part] = products[part] @ rotation.T
+    return Factors(values, components, embedding)
 
 
 async def _symmetric_total(gossip: Gossip, term: Floats) -> Floats:
@@ -195,7 +199,7 @@ async def by_lanczos(
             return await whole_columns(gossip, vectors, part, width)
 
         async def apply(vectors: Floats) -> Floats:
-            product = operand.transposed_times(operand.times(await whole_of(vectors)))
+            product = operand.normal_times(await whole_of(vectors))
             return (await gossip.total(product, agreed=False))[part] * scale
 
         problem = Problem(
@@ -210,9 +214,17 @@ async def by_lanczos(
             return await gossip.total(operand.transposed_times(vectors))
 
         async def apply(vectors: Floats) -> Floats:
-            return operand.times(await across(vectors)) * scale
+            return operand.times(await across(vectors))[:] * scale
 
-        problem = Problem(apply, whole.n_rows, operand.n_rows, work, True, across, operand.times)
+        problem = Problem(
+            apply,
+            whole.n_rows,
+            operand.n_rows,
+            work,
+            True,
+            across,
+            lambda sums: operand.times(sums)[:],
+        )
         squares, left = await eigenpairs(gossip, problem, k, limits, progress)
         if squares[-1] > STEEP * squares[0]:
             values, components = await gossip.decide(operand.transposed_times(left.T), _factored)

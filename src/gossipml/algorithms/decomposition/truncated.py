@@ -9,10 +9,11 @@ from gossipml.algorithms.decomposition import svd
 from gossipml.algorithms.decomposition.lanczos import Limits, Progress
 from gossipml.algorithms.decomposition.operand import Operand
 from gossipml.algorithms.decomposition.walking import by_walking
-from gossipml.arrays import Matrix
+from gossipml.arrays import is_sparse
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.settings import SolverSettings, SVDSettings
+from gossipml.shard import Shard
 
 TOL, MAX_ITER = 1e-6, 5000
 MAX_VALUES = 2**29  # in k vectors
@@ -39,15 +40,37 @@ def refuse_large_k(k: int, n_rows: int, width: int) -> None:
         raise InputError(f"k x D is {k * width:,}; the limit is {MAX_VALUES:,}")
 
 
+def _solver(settings: SVDSettings, n_rows: int, width: int, sparse: bool, n_nodes: int) -> str:
+    solver = settings.walk or settings.svd_solver
+    if solver != "auto":
+        return solver
+    return (
+        "gram"
+        if svd.suits_gram(n_rows, width, sparse, settings.n_components, n_nodes)
+        else "lanczos"
+    )
+
+
+def memory_needed(
+    settings: SVDSettings, n_rows: int, width: int, sparse: bool, n_nodes: int
+) -> int:
+    """Beside what grows with the rows: the Gram matrix or a share of the Krylov basis, and the vectors."""
+    k = int(settings.n_components)
+    refuse_large_k(k, n_rows, width)
+    if _solver(settings, n_rows, width, sparse, n_nodes) == "gram":
+        return 24 * min(width, svd.MAX_GRAM_WIDTH) ** 2
+    return 8 * ((4 * k + 100) * min(n_rows, width) // n_nodes + (3 * k + 32) * width)
+
+
 async def truncated_svd(
     gossip: Gossip,
-    rows: Matrix,
+    shard: Shard,
     settings: SVDSettings,
     progress: Progress,
     centred: bool = False,
     deflating: bool = True,
 ) -> Truncated:
-    k = int(settings.n_components)
+    rows, k = shard.rows, int(settings.n_components)
     n_rows, n_values = await columns.count_rows(gossip, rows)
     refuse_large_k(k, n_rows, rows.shape[1])
     moments = await columns.moments(gossip, rows, n_rows)
@@ -59,10 +82,8 @@ async def truncated_svd(
         centred and offset > 4 * variance,
     )
     mean = moments.mean if centred else None
-    operand = Operand(rows, mean, threads=gossip.node.threads)
-    solver = settings.walk or settings.svd_solver
-    if solver == "auto":
-        solver = "gram" if svd.suits_gram(operand, whole, k, gossip.size) else "lanczos"
+    operand = Operand(rows, mean, threads=gossip.node.threads, room=shard.room)
+    solver = _solver(settings, n_rows, rows.shape[1], is_sparse(rows), gossip.size)
     if settings.walk:
         factors = await by_walking(gossip, operand, whole, settings, deflating, progress)
     elif solver == "gram":

@@ -8,7 +8,7 @@ import numpy as np
 from gossipml.algorithms.decomposition.lanczos import Progress
 from gossipml.algorithms.decomposition.operand import Operand
 from gossipml.algorithms.decomposition.svd import Factors, Whole, orthonormal, rayleigh_ritz
-from gossipml.algorithms.passes import visits
+from gossipml.algorithms.visiting import visits
 from gossipml.arrays import Floats, Integers
 from gossipml.errors import DivergenceError, InputError
 from gossipml.gossip.group import Gossip

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from gossipml.algorithms.names import places_of, union
-from gossipml.arrays import Integers, Labels, Rows
+from gossipml.arrays import Held, Integers, Rows, pieces
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.partition import MAX_CLASSES
+from gossipml.room import UNLIMITED, Room
 
 
 def as_labels(values: Rows, name: str, numbers: Sequence[int] | Integers) -> Rows:
@@ -51,8 +52,17 @@ def _refuse_missing(missing: Rows, name: str, numbers: Sequence[int] | Integers)
         )
 
 
-async def all_classes(gossip: Gossip, labels: Rows) -> Rows:
-    classes = await union(gossip, labels, "labels", MAX_CLASSES)
+def distinct(labels: Held) -> Rows:
+    """Those of this node; it stops looking once they are too many."""
+    found = labels[:0]
+    for part in pieces(labels):
+        if len(found := np.union1d(found, np.unique(labels[part]))) > MAX_CLASSES:
+            break
+    return found
+
+
+async def all_classes(gossip: Gossip, labels: Held) -> Rows:
+    classes = await union(gossip, distinct(labels), "labels", MAX_CLASSES)
     if len(labels) and (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
         raise InputError("the labels are text on some ranks and numbers on others")
     if len(classes) < 2:
@@ -62,12 +72,17 @@ async def all_classes(gossip: Gossip, labels: Rows) -> Rows:
     return classes
 
 
-def class_numbers(labels: Rows, classes: Rows) -> Labels:
-    return places_of(labels, classes).astype(np.int32)
+def class_numbers(labels: Held, classes: Rows, room: Room = UNLIMITED) -> Held:
+    numbers = room.empty(len(labels), np.int32)
+    for part in pieces(labels):
+        numbers[part] = places_of(labels[part], classes)
+    return numbers
 
 
-async def label_skew(gossip: Gossip, numbers: Labels, n_classes: int, n_rows: int) -> float:
+async def label_skew(gossip: Gossip, numbers: Held, n_classes: int, n_rows: int) -> float:
     """The share of rows that would need another label for all nodes to have the same mix."""
-    counts = np.bincount(numbers, minlength=n_classes).astype(float)
+    counts = np.zeros(n_classes)
+    for part in pieces(numbers):
+        counts += np.bincount(numbers[part], minlength=n_classes)
     fair = await gossip.exact_total(counts) * (len(numbers) / n_rows)
     return float((await gossip.exact_total(abs(counts - fair).sum(keepdims=True)))[0] / 2 / n_rows)

@@ -2,14 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gossipml.algorithms.learning.models import Model, Network
 from gossipml.algorithms.learning.plan import Plan
-from gossipml.arrays import Integers, Labels, Rows, Singles, aligned_empty
+from gossipml.algorithms.learning.rounds import Rounds, Visit
+from gossipml.arrays import Integers, Rows, Singles, aligned_empty
 from gossipml.errors import InputError
 from gossipml.kernels import kernel
 
@@ -30,7 +30,7 @@ class Learner(ABC):
     size: int
     start_loss = math.inf  # per row; far more than this is divergence
 
-    def __init__(self, plan: Plan, rounds: Iterator[Integers], step_size: Any, work: float) -> None:
+    def __init__(self, plan: Plan, rounds: Rounds, step_size: Any, work: float) -> None:
         self.step_size, self._rounds, self._span = step_size, rounds, plan.rows_per_round
         self._work_per_row = work
         self.loss, self.n_steps = 0.0, 0  # since the last note of the curve
@@ -42,18 +42,26 @@ class Learner(ABC):
 
     def train(self, parameters: Singles, number: int, correction: Singles | None = None) -> float:
         """That round's steps, in place, with the correction spread over them. Gives their work."""
-        rows = next(self._rounds)
-        self.n_rounds += 1
-        if n_rows := len(rows):
-            self.loss += self._descend(parameters, rows, number * self._span, correction)
-            self.n_steps += n_rows
-        elif correction is not None:
+        n_rows, done = self._rounds.begin(), 0
+        self.n_rounds, self.n_steps = self.n_rounds + 1, self.n_steps + n_rows
+        while done < n_rows:
+            visit = self._rounds.take(n_rows - done)
+            share, time = len(visit.order) / n_rows, (number + done / n_rows) * self._span
+            own = correction if correction is None or share == 1 else correction * np.float32(share)
+            self.loss += self._descend(parameters, visit, time, share * self._span, own)
+            done += len(visit.order)
+        if not n_rows and correction is not None:
             parameters -= self.rate(number) * correction
         return n_rows * self._work_per_row
 
     @abstractmethod
     def _descend(
-        self, parameters: Singles, rows: Integers, time: float, correction: Singles | None
+        self,
+        parameters: Singles,
+        visit: Visit,
+        time: float,
+        span: float,
+        correction: Singles | None,
     ) -> float: ...
 
     @abstractmethod
@@ -65,32 +73,35 @@ class Learner(ABC):
 
 
 class LinearLearner(Learner):
-    def __init__(
-        self,
-        plan: Plan,
-        rounds: Iterator[Integers],
-        scaled: Any,
-        classes: Labels,
-        name: str,
-        n_scores: int,
-    ) -> None:
+    def __init__(self, plan: Plan, rounds: Rounds, name: str, n_scores: int) -> None:
         # The perceptron is averaged instead: with a falling step its weights only shrink.
         duration = math.inf if name == "perceptron" else plan.epochs * plan.rows_per_node
         step_size = kernel().StepSize(plan.learning_rate, duration, plan.alpha)
-        sparse = hasattr(scaled, "nnz")
-        values_per_row = scaled.nnz / max(len(classes), 1) if sparse else scaled.width
-        super().__init__(plan, rounds, step_size, 2 * values_per_row * n_scores)
-        layout = kernel().SparseDescent if sparse else kernel().DenseDescent
-        loss = getattr(kernel(), name.upper())
-        self._kernel = layout(scaled, classes, n_scores, loss, plan.alpha, step_size)
+        super().__init__(plan, rounds, step_size, 2 * rounds.values_per_row * n_scores)
+        self._layout = kernel().SparseDescent if rounds.sparse else kernel().DenseDescent
+        self._problem = n_scores, getattr(kernel(), name.upper()), plan.alpha, step_size
+        self._turn_to(rounds.sample)
         self.size = self._kernel.size
         if name == "logistic":
             self.start_loss = math.log(max(2, n_scores))
 
+    def _turn_to(self, visit: Visit) -> None:
+        self._scaled, self._kernel = (
+            visit.scaled,
+            self._layout(visit.scaled, visit.classes, *self._problem),
+        )
+
     def _descend(
-        self, parameters: Singles, rows: Integers, time: float, correction: Singles | None
+        self,
+        parameters: Singles,
+        visit: Visit,
+        time: float,
+        span: float,
+        correction: Singles | None,
     ) -> float:
-        return self._kernel.descend(parameters, rows, time, self._span, correction)
+        if visit.scaled is not self._scaled:
+            self._turn_to(visit)
+        return self._kernel.descend(parameters, visit.order, time, span, correction)
 
     def start(self) -> Singles:
         return aligned_zeros(self.size)
@@ -105,9 +116,7 @@ class BatchLearner(Learner):
     def __init__(
         self,
         plan: Plan,
-        rounds: Iterator[Integers],
-        scaled: Any,
-        classes: Labels,
+        rounds: Rounds,
         model: Model,
         initial: Rows,
     ) -> None:
@@ -115,13 +124,13 @@ class BatchLearner(Learner):
             plan.learning_rate / plan.batch_size, plan.epochs * plan.rows_per_node
         )
         super().__init__(plan, rounds, step_size, 2 * len(initial))
-        self._plan, self._scaled, self._classes, self._model = plan, scaled, classes, model
+        self._plan, self._model = plan, model
         self._longest = LONGEST_GRADIENT if isinstance(model, Network) else math.inf
         self._initial, self.size = initial, len(initial) + len(initial) % 2
 
-    def _gradient(self, parameters: Singles, rows: Integers) -> tuple[float, Singles]:
+    def _gradient(self, parameters: Singles, visit: Visit, rows: Integers) -> tuple[float, Singles]:
         own = parameters[: len(self._initial)]
-        loss, gradient = self._model.gradient(own, self._scaled[rows], self._classes[rows])
+        loss, gradient = self._model.gradient(own, visit.scaled[rows], visit.classes[rows])
         if np.shape(gradient) != own.shape:
             raise InputError(
                 f"the model's gradient has shape {np.shape(gradient)}, and its parameters {own.shape}"
@@ -129,16 +138,22 @@ class BatchLearner(Learner):
         return float(loss), np.ascontiguousarray(gradient, np.float32)
 
     def _descend(
-        self, parameters: Singles, rows: Integers, time: float, correction: Singles | None
+        self,
+        parameters: Singles,
+        visit: Visit,
+        time: float,
+        span: float,
+        correction: Singles | None,
     ) -> float:
+        rows = visit.order
         total, n_batches = 0.0, max(1, round(len(rows) / self._plan.batch_size))
         with np.errstate(all="ignore"):  # divergence is found in the totals
             for number in range(n_batches):
                 batch = rows[
                     len(rows) * number // n_batches : len(rows) * (number + 1) // n_batches
                 ]
-                loss, gradient = self._gradient(parameters, batch)
-                rate = self.step_size.at(time + self._span * number / n_batches)
+                loss, gradient = self._gradient(parameters, visit, batch)
+                rate = self.step_size.at(time + span * number / n_batches)
                 decay, share = self._plan.alpha * len(batch), len(batch) / len(rows)
                 kernel().take_step(
                     parameters, gradient, rate, decay, correction, share, self._longest * len(batch)
@@ -149,8 +164,10 @@ class BatchLearner(Learner):
     def start(self) -> Singles:
         parameters = aligned_zeros(self.size)
         parameters[: len(self._initial)] = self._initial
-        if sample := min(len(self._classes), 64):
-            self.start_loss = abs(self._gradient(parameters, np.arange(sample))[0]) / sample
+        if len((sample := self._rounds.sample).order):
+            self.start_loss = abs(self._gradient(parameters, sample, sample.order)[0]) / len(
+                sample.order
+            )
         return parameters
 
     def exported(self, parameters: Singles) -> Singles:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.columns import moments
-from gossipml.arrays import Floats, Matrix, is_sparse
+from gossipml.algorithms.columns import moments, sparse_moments
+from gossipml.arrays import Floats, Matrix, csr_of, is_sparse, pieces
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels import kernel
@@ -27,8 +27,10 @@ class Scaling:
             return kernel().ScaledRows(rows, self.mean, 1 / self.scale)
         if self.mean.any():
             return _MadeDense(self, rows)
-        values = (rows.data / self.scale[rows.indices]).astype(np.float32)
-        return type(rows)((values, rows.indices, rows.indptr), rows.shape)
+        values = np.empty(len(rows.data), np.float32)
+        for part in pieces(values):
+            values[part] = rows.data[part] / self.scale[rows.indices[part]]
+        return csr_of(values, rows.indices, rows.indptr, rows.shape[1])
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ async def choose_scaling(
     """The scaling, and the mean squared length of a scaled row."""
     mean, scale = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
     if is_sparse(rows):  # centring would fill in the zeros
-        own = kernel().sparse_moments(rows.indptr, rows.indices, rows.data, mean)
+        own = sparse_moments(rows, mean)
         counts, squares = await gossip.total(own[::2])
         mean_squares = squares / n_rows
         if how == "standard":

@@ -11,19 +11,21 @@ from gossipml.algorithms.learning.classifier import Classifier
 from gossipml.algorithms.learning.curve import Curve, HeldOut, Point, Report
 from gossipml.algorithms.learning.models import Model, model_for
 from gossipml.algorithms.learning.plan import Plan, is_linear, make_plan
+from gossipml.algorithms.learning.rounds import Rounds
 from gossipml.algorithms.learning.scaling import Scaling, choose_scaling
 from gossipml.algorithms.names import UNKNOWN
-from gossipml.algorithms.passes import visits
-from gossipml.arrays import Matrix, Rows
+from gossipml.arrays import Held, Matrix, Rows
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
+from gossipml.room import UNLIMITED, Room
 from gossipml.settings import WALKS, LearnSettings
 
 
 @dataclass(frozen=True)
 class Examples:
     rows: Matrix
-    labels: Rows
+    labels: Held
+    room: Room = UNLIMITED
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ async def train(
     classes = await all_classes(gossip, examples.labels)
     model = model_for(settings.model, settings.hidden_layer_sizes, width, len(classes))
     scaling, squared_length = await choose_scaling(gossip, rows, n_rows, settings.scaling)
-    numbers = class_numbers(examples.labels, classes)
+    numbers = class_numbers(examples.labels, classes, examples.room)
     skew = await label_skew(gossip, numbers, len(classes), n_rows)
     density = max(n_values, 1) / n_rows / width
     plan = make_plan(settings, gossip.size, n_rows, density, squared_length, skew)
@@ -57,14 +59,13 @@ async def train(
     rng = (
         np.random.default_rng([gossip.seed, node.rank, 7]) if settings.shuffle == "epoch" else None
     )
-    rounds = visits(rows.shape[0], plan.rounds_per_epoch, rng)
-    own = plan, rounds, scaling.applied(rows), numbers
+    rounds = Rounds(rows, numbers, scaling, plan.rounds_per_epoch, rng)
     learner: local.Learner
     if is_linear(settings):
-        learner = local.LinearLearner(*own, settings.model, model.widths[-1])
+        learner = local.LinearLearner(plan, rounds, settings.model, model.widths[-1])
     else:
         initial = node.once("initial", lambda: _initial(model, width, len(classes), gossip.seed))
-        learner = local.BatchLearner(*own, model, initial)
+        learner = local.BatchLearner(plan, rounds, model, initial)
     held_out = node.once("held out", lambda: _prepared(test, scaling, classes)) if test else None
     averaged = is_linear(settings) and settings.model == "perceptron"
     curve = Curve(gossip, plan, learner, model, held_out, averaged)
@@ -82,6 +83,12 @@ async def train(
         report(curve.points[-1], 1)
     classifier = Classifier(model, learner.exported(parameters), scaling, classes)
     return Trained(classifier, plan, n_rows, int(n_updates), curve.earlier + curve.points)
+
+
+def memory_needed(settings: LearnSettings, width: int, n_classes: int) -> int:
+    """Beside what grows with the rows: copies of the model, and the columns' moments."""
+    model = model_for(settings.model, settings.hidden_layer_sizes, width, max(n_classes, 2))
+    return 40 * model.size + 96 * width
 
 
 def _initial(model: Model, width: int, n_classes: int, seed: int) -> Rows:

@@ -2,8 +2,8 @@
 
 import math
 
-from gossipml.algorithms import shifting
-from gossipml.algorithms.lloyd import GoodEnough, Lloyd
+from gossipml.algorithms.clustering import shifting
+from gossipml.algorithms.clustering.lloyd import GoodEnough, Lloyd
 
 PATIENCE = 100  # plain iterations, after which a run that may shift also takes momentum
 SHIFTED_SHARE = 10  # the first try shifts K / 10 centroids

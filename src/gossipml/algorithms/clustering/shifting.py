@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gossipml.algorithms.clusters import COUNT, ERROR, RESIDUAL, WEIGHT, LocalClusters
-from gossipml.algorithms.passes import each_part, rows_with_lowest_keys
-from gossipml.arrays import Floats, Integers
+from gossipml.algorithms.clustering.local import LocalClusters
+from gossipml.algorithms.clustering.passes import each_part, rows_with_lowest_keys
+from gossipml.algorithms.clustering.statistics import COUNT, ERROR, RESIDUAL, WEIGHT
+from gossipml.arrays import Floats, Integers, as_dense, part_of
 from gossipml.gossip.group import Gossip
-from gossipml.kernels import kernel
-from gossipml.kernels.nearest import nearest_labels, plain_codebook
+from gossipml.kernels.nearest import nearest_labels, searcher
 
 SPLIT_DISTANCE = 0.25  # of the two halves from the old centroid, in units of the cluster's radius
 
@@ -51,7 +51,7 @@ async def give_farthest_rows(
     rows, weights = await rows_with_lowest_keys(gossip, shard, len(empty), keys_of)
     totals = totals.copy()
     old_labels = nearest_labels(rows, centroids, threads=1)
-    for row, weight, old, new in zip(rows, weights, old_labels, empty, strict=False):
+    for row, weight, old, new in zip(as_dense(rows), weights, old_labels, empty, strict=False):
         for label, sign in (old, -1), (new, 1):
             totals[label, RESIDUAL] += sign * weight * (row - centroids[label])
             totals[label, WEIGHT] += sign * weight
@@ -62,14 +62,12 @@ async def give_farthest_rows(
 async def utilities(gossip: Gossip, clusters: LocalClusters) -> Floats:
     """How much the error would grow without each centroid: the sum of d2^2 - d1^2 over its rows."""
     shard, count = clusters.shard, len(clusters.centroids)
-    codebook = plain_codebook(shard.rows, clusters.centroids)
+    search = searcher(shard.rows, clusters.centroids)
 
     def losses(part: slice) -> Floats:
         labels = clusters.labels[part]
         runner_up = np.empty(len(labels))
-        kernel().search(
-            codebook, shard.rows[part], np.empty_like(labels), barred=labels, distances=runner_up
-        )
+        search(part_of(shard.rows, part), np.empty_like(labels), barred=labels, distances=runner_up)
         loss = runner_up - clusters.squared_distances(part)
         return np.bincount(labels, shard.weigh(loss, part), count).astype(float)
 

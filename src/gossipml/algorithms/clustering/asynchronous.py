@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gossipml.algorithms.clusters import ERROR, means
-from gossipml.algorithms.lloyd import GoodEnough, Lloyd
+from gossipml.algorithms.clustering.lloyd import GoodEnough, Lloyd
+from gossipml.algorithms.clustering.statistics import ERROR, means
 from gossipml.arrays import Floats
 from gossipml.gossip.free import FreeSum, Vote
 

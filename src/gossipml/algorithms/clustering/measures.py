@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gossipml.algorithms.clusters import ERROR, RESIDUAL, WEIGHT, LocalClusters, means
+from gossipml.algorithms.clustering.local import LocalClusters, local_clusters
+from gossipml.algorithms.clustering.statistics import ERROR, RESIDUAL, WEIGHT, means
 from gossipml.arrays import Floats
 from gossipml.gossip.group import Gossip
+from gossipml.kernels import kernel
 from gossipml.shard import Shard
 
 
@@ -26,7 +28,10 @@ async def mean_codebook(gossip: Gossip, clusters: LocalClusters) -> Floats:
 
 def relative_error(codebook: Floats, consensus: Floats) -> float:
     """One node's term of REC (Eq. 9)."""
-    return float(np.square(codebook - consensus).sum() / (np.square(consensus).sum() or 1))
+    return float(
+        kernel().squared_gap(codebook, consensus)
+        / (np.einsum("kd,kd->", consensus, consensus) or 1)
+    )
 
 
 async def replay(
@@ -39,7 +44,7 @@ async def replay(
 
     It is done after the run, so that it cannot change it.
     """
-    clusters = LocalClusters(gossip.node, shard, steps[0][0])
+    clusters = local_clusters(gossip.node, shard, steps[0][0])
     terms = []
     for before, after in steps:
         await clusters.assign(before)
@@ -47,6 +52,6 @@ async def replay(
         await clusters.assign(consensus)
         mismatches = await clusters.assign(after)
         error, weight = clusters.statistics[:, [ERROR, WEIGHT]].sum(0)
-        terms.append([error, weight, relative_error(after, consensus), mismatches, len(shard.rows)])
+        terms.append([error, weight, relative_error(after, consensus), mismatches, shard.n_rows])
     error, weight, rec, mismatches, n_rows = (await gossip.exact_total(np.array(terms, float))).T
     return {"mse": error / weight, "rec": rec / gossip.size, "pmm": mismatches / n_rows}

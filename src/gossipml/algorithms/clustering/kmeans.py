@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms import seeding
-from gossipml.algorithms.asynchronous import FreeLloyd
-from gossipml.algorithms.clusters import COUNT, LocalClusters
-from gossipml.algorithms.improving import descend_and_balance, descend_and_shift
-from gossipml.algorithms.lloyd import Iteration, Lloyd
-from gossipml.algorithms.measures import consensus_of
-from gossipml.algorithms.paper import PaperLloyd
-from gossipml.arrays import Floats, Labels
+from gossipml.algorithms.clustering import seeding
+from gossipml.algorithms.clustering.asynchronous import FreeLloyd
+from gossipml.algorithms.clustering.improving import descend_and_balance, descend_and_shift
+from gossipml.algorithms.clustering.lloyd import Iteration, Lloyd
+from gossipml.algorithms.clustering.local import local_clusters
+from gossipml.algorithms.clustering.measures import consensus_of
+from gossipml.algorithms.clustering.paper import PaperLloyd
+from gossipml.algorithms.clustering.statistics import COUNT
+from gossipml.algorithms.columns import count_rows
+from gossipml.arrays import Floats, Held, pieces
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels.nearest import nearest_labels
-from gossipml.settings import KMeansSettings
+from gossipml.settings import MAX_CODEBOOK, KMeansSettings
 from gossipml.shard import Shard
 
 SEEDING_METHODS = ("kmeans++", "k-means++", "random", "independent")
-
-MAX_CODEBOOK = 2**29  # values; seeding sends 2K rows in a message, and MPI counts up to 2^31
 
 PROTOCOLS: dict[str, type[Lloyd]] = {"paper": PaperLloyd, "async": FreeLloyd}
 
@@ -31,7 +31,7 @@ PROTOCOLS: dict[str, type[Lloyd]] = {"paper": PaperLloyd, "async": FreeLloyd}
 @dataclass
 class Clustering:
     centroids: Floats
-    labels: Labels  # of this node's rows
+    labels: Held  # of this node's rows
     n_rows: int  # of all nodes
     inertia: float
     history: list[Iteration]
@@ -58,9 +58,11 @@ async def kmeans(
     report: Callable[[Iteration], None] | None = None,
 ) -> Clustering:
     """`settings.init` is a method or an array. Spherical K-means expects rows of unit length."""
-    n_weighted = len(shard.rows) if shard.weights is None else np.count_nonzero(shard.weights)
-    n_rows, n_weighted = await gossip.exact_total(np.array([len(shard.rows), n_weighted], float))
-    refuse_shapes(settings, int(n_rows), shard.rows.shape[1])
+    weights, n_weighted = shard.weights, shard.n_rows
+    if weights is not None:
+        n_weighted = sum(int(np.count_nonzero(weights[part])) for part in pieces(weights))
+    n_rows, _, n_weighted = await count_rows(gossip, shard.rows, n_weighted)
+    refuse_shapes(settings, n_rows, shard.rows.shape[1])
     if not n_weighted:
         raise InputError(
             "every row has a weight of zero" + settings.spherical * ", or is all zeros"
@@ -69,7 +71,7 @@ async def kmeans(
     kept = await gossip.recall("kmeans")
     if kept and kept["n_rows"] != n_rows:  # rows were lost, so no earlier inertia compares any more
         kept = {name: kept[name] for name in ("attempt", "centroids", "history")}
-    best = await _earlier_best(gossip, shard, kept, int(n_rows))
+    best = await _earlier_best(gossip, shard, kept, n_rows)
     for attempt in range(kept.get("attempt", 0), settings.n_init if seeded else 1):
         rng = np.random.default_rng([gossip.seed, attempt, 1])
         start = kept.get("centroids")
@@ -78,7 +80,7 @@ async def kmeans(
         lloyd = PROTOCOLS.get(settings.protocol, Lloyd)(gossip, shard, start, settings, rng, report)
         lloyd.outer |= {"attempt": attempt, "n_rows": n_rows} | _to_keep(best)
         await lloyd.begin(kept)
-        found, kept = await _descend(lloyd, int(n_rows)), {}
+        found, kept = await _descend(lloyd, n_rows), {}
         if best is None or found.inertia < best.inertia * (1 - 1e-9):
             best = found
     assert best is not None
@@ -102,7 +104,9 @@ async def _earlier_best(
         np.array(kept["earlier centroids"]),
         kept["earlier"],
     )
-    labels = nearest_labels(shard.rows, centroids, gossip.node.threads)
+    labels = nearest_labels(
+        shard.rows, centroids, gossip.node.threads, shard.room.empty(shard.n_rows, np.int32)
+    )
     history = [Iteration(*step) for step in steps]
     return Clustering(centroids, labels, n_rows, inertia, history, stop_reason, rec, n_empty, [])
 
@@ -116,7 +120,7 @@ async def _seed(
     if settings.init != "independent" or settings.protocol == "paper":
         return start
     # The other protocols need one codebook: that which the paper's first iteration tends to.
-    clusters = LocalClusters(gossip.node, shard, start)
+    clusters = local_clusters(gossip.node, shard, start)
     await clusters.assign(start)
     return await consensus_of(gossip, clusters)
 
@@ -135,6 +139,13 @@ def refuse_shapes(settings: KMeansSettings, n_rows: int, width: int) -> None:
             f"the starting centroids have shape {settings.init.shape}, but K and the data "
             f"call for {wanted}"
         )
+
+
+def memory_needed(settings: KMeansSettings, width: int, sparse: bool, threads: int) -> int:
+    """Beside what grows with the rows: copies of the statistics, or the rows drawn for seeding."""
+    draws_rows = isinstance(settings.init, str) and "++" in settings.init and not sparse
+    copies = 24 if draws_rows else 8 if sparse else 8 + 2 * threads
+    return 8 * (width + 3) * (copies * int(settings.n_clusters) + 48 * threads * sparse)
 
 
 async def _descend(lloyd: Lloyd, n_rows: int) -> Clustering:

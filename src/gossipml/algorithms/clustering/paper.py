@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.clusters import COUNT, RESIDUAL, WEIGHT
-from gossipml.algorithms.lloyd import Iteration, Lloyd
+from gossipml.algorithms.clustering.lloyd import Iteration, Lloyd
+from gossipml.algorithms.clustering.statistics import COUNT, RESIDUAL, WEIGHT
 from gossipml.arrays import Floats
 
 
@@ -37,7 +37,7 @@ class PaperLloyd(Lloyd):
     async def _assign(self, centroids: Floats) -> None:
         self._n_changed_here = await self.clusters.assign(centroids)
         # Lines 5 to 9: s_k is the plain sum of the rows, n_k its weight, d_k the squared error.
-        term = self._term()
+        term = self._term().copy()
         term[:-1, RESIDUAL] += term[:-1, WEIGHT, None] * centroids
         mass = await self.gossip.push_sum_as_printed(np.append(term, 1))
         # Line 12: s_k / w_k, restated about this node's centroids.

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gossipml.algorithms import shifting
-from gossipml.algorithms.clusters import COUNT, ERROR, LocalClusters, mean_variance, means, recentre
-from gossipml.algorithms.measures import consensus_of, mean_codebook, relative_error
+from gossipml.algorithms.clustering import shifting
+from gossipml.algorithms.clustering.local import local_clusters
+from gossipml.algorithms.clustering.measures import consensus_of, mean_codebook, relative_error
+from gossipml.algorithms.clustering.statistics import COUNT, ERROR, mean_variance, means
 from gossipml.arrays import Floats
 from gossipml.gossip.group import Gossip
 from gossipml.gossip.tracking import RunningTotal
+from gossipml.kernels import kernel
 from gossipml.settings import KMeansSettings
 from gossipml.shard import Shard
 
@@ -34,7 +36,7 @@ GoodEnough = Callable[[float, float], bool]  # given the inertia before and afte
 
 
 def unit_length(centroids: Floats) -> Floats:
-    lengths = np.sqrt(np.square(centroids).sum(1, keepdims=True))
+    lengths = np.sqrt(np.einsum("kd,kd->k", centroids, centroids))[:, None]
     return centroids / np.where(lengths > 0, lengths, 1)
 
 
@@ -51,7 +53,7 @@ class Lloyd:
         report: Callable[[Iteration], None] | None,
     ) -> None:
         self.gossip, self.settings, self.rng, self.report = gossip, settings, rng, report
-        self.clusters = LocalClusters(gossip.node, shard, start)
+        self.clusters = local_clusters(gossip.node, shard, start)
         self.history: list[Iteration] = []
         self._running: RunningTotal | None = None
         if settings.pushes and settings.protocol == "paced":
@@ -113,7 +115,7 @@ class Lloyd:
         self._n_changed, self._n_shifted = max(self._n_changed, 1), n_shifted
 
     def _tolerated_move(self) -> float:
-        return self.settings.tol * mean_variance(self.centroids, self.totals)
+        return self.settings.tol and self.settings.tol * mean_variance(self.centroids, self.totals)
 
     async def descend(self, good_enough: GoodEnough | None = None) -> str:
         """Iterate until converged or good enough. Returns why it stopped."""
@@ -128,7 +130,7 @@ class Lloyd:
     def _reason_to_stop(
         self, step: Iteration, before: float, stable: bool, good_enough: GoodEnough | None
     ) -> str | None:
-        if step.relocated or self._can_relocate():
+        if step.relocated or self._can_relocate() or len(self.history) < self.settings.min_iter:
             return None
         if self._was_exact and stable and not step.changed:
             return "no_change"
@@ -157,7 +159,7 @@ class Lloyd:
         if velocity is not None:
             new = self.constrained(new + velocity)
         await self._assign(new)
-        move = float(np.square(new - old).sum())
+        move = kernel().squared_gap(new, old)
         # With few pushes the totals are rough. Anything that ends the run rests on exact ones.
         doubtful = self.totals[:, COUNT].min() < 0.5 or self.inertia < 0
         if (
@@ -202,19 +204,19 @@ class Lloyd:
         return self.constrained(centroids), len(crowded)
 
     def _means(self, totals: Floats) -> Floats:
-        return self.constrained(means(self.centroids, totals))
+        return self.constrained(means(self.centroids, totals, threads=self.gossip.node.threads))
 
     def constrained(self, centroids: Floats) -> Floats:
         return unit_length(centroids) if self.settings.spherical else centroids
 
     async def _assign(self, centroids: Floats) -> None:
         if self._running:
-            recentre(self._running.surplus[:-1], centroids - self.centroids)
+            kernel().recentre(self._running.surplus[:-1], self.centroids, centroids)
         self._n_changed_here = await self.clusters.assign(centroids)
         if self._running:
             self._own_totals = await self._running.estimate(self._term())
         else:
-            self._own_totals = await self.gossip.estimate_total(self._term())
+            self._own_totals = await self.gossip.estimate_total(self._term(), copy=False)
         self._adopt(await self.gossip.agree(self._own_totals), exact=not self._running)
 
     async def _make_exact(self) -> None:
@@ -223,9 +225,9 @@ class Lloyd:
 
     def _term(self) -> Floats:
         """What this node adds to the totals: its statistics, and a last row for its changed labels."""
-        last = np.zeros((1, self.clusters.statistics.shape[1]))
-        last[0, 0] = self._n_changed_here
-        return np.concatenate([self.clusters.statistics, last])
+        term = self.clusters.term()
+        term[-1, 0] = self._n_changed_here
+        return term
 
     def _adopt(self, totals: Floats, exact: bool) -> None:
         self.totals, self._exact = totals[:-1], exact
@@ -238,13 +240,13 @@ class Lloyd:
 
     async def _reunite(self, own_codebook: Floats) -> None:
         """Where nodes had codebooks of their own: note how they differ, then take their mean."""
-        self._rec = await self._disagreement(own_codebook)
+        consensus = self.constrained(await consensus_of(self.gossip, self.clusters))
+        self._rec = await self._disagreement(own_codebook, consensus)
         await self._assign_exactly(
             self.constrained(await mean_codebook(self.gossip, self.clusters))
         )
 
-    async def _disagreement(self, own_codebook: Floats) -> float:
-        consensus = self.constrained(await consensus_of(self.gossip, self.clusters))
+    async def _disagreement(self, own_codebook: Floats, consensus: Floats) -> float:
         error = np.array([relative_error(own_codebook, consensus)])
         return float((await self.gossip.exact_total(error))[0] / self.gossip.size)
 
@@ -252,4 +254,8 @@ class Lloyd:
         """REC (Eq. 9) of the codebooks that the nodes' own estimates gave, before they last agreed."""
         if self._rec is not None:
             return self._rec
-        return await self._disagreement(self._means(self._own_totals[:-1]))
+        consensus = self._means(self.totals)
+        agreed = np.may_share_memory(self._own_totals, self.totals)
+        return await self._disagreement(
+            consensus if agreed else self._means(self._own_totals[:-1]), consensus
+        )

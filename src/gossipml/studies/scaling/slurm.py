@@ -1,0 +1,105 @@
+"""Running each point as a SLURM job of its own size, through the scripts in `jobs`."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+import gossipml
+from gossipml.data import results
+from gossipml.errors import InputError, Stopped
+from gossipml.network import signals
+from gossipml.studies.scaling.points import Point, Study
+
+SCRIPTS = Path(gossipml.__file__).with_name("jobs")
+FIRST_WAIT, LONGEST_WAIT = 1, 30  # seconds between two questions to the controller
+
+
+def write_scripts(folder: str) -> list[str]:
+    """One that is there stays, since the user may have edited it."""
+    results.make_folder(folder)
+    written = []
+    for script in sorted(SCRIPTS.iterdir()):
+        if not (path := Path(folder, script.name)).exists():
+            with results.replacing(str(path)) as draft:
+                shutil.copyfile(script, draft)
+                os.chmod(draft, os.stat(draft).st_mode | 0o111 * (script.name == "submit"))
+            written.append(str(path))
+    return written
+
+
+def _scripts() -> Path:
+    folder = Path(
+        os.environ.get("GOSSIPML_JOBS")
+        or ("jobs" if Path("jobs/point.sbatch").exists() else SCRIPTS)
+    )
+    if not (folder / "point.sbatch").exists():
+        raise InputError(
+            f"GOSSIPML_JOBS is {folder}, which has no point.sbatch; `gossipml jobs` writes the scripts"
+        )
+    return folder.absolute()
+
+
+def _as_pattern(path: Path) -> str:
+    """sbatch replaces %j and the like in a log's name, unless that has a backslash."""
+    return str(path).replace(*(("\\", "\\\\") if "\\" in str(path) else ("%", "%%")))
+
+
+def command(study: Study, point: Point) -> list[str]:
+    return [
+        "bash",
+        str(_scripts() / "submit"),
+        "--parsable",
+        f"--ntasks={point.n_ranks}",
+        f"--cpus-per-task={study.settings.threads}",
+        f"--output={_as_pattern(study.path(point, 'log'))}",
+        str(_scripts() / "point.sbatch"),
+        str(study.path(point, "json")),
+        *study.arguments(point.protocol, study.rows_of(point.n_ranks)),
+    ]
+
+
+def _ask(arguments: list[str]) -> "subprocess.CompletedProcess[str]":
+    # A job that this one submits must not take this one's size or binding for its own.
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("SLURM_") or name == "SLURM_CONF"
+    }
+    return subprocess.run(
+        arguments, env=inherited, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+
+
+def _queued() -> set[str] | None:
+    """None if the controller did not answer."""
+    answer = _ask(["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%A"])
+    return None if answer.returncode else set(answer.stdout.split())
+
+
+def run_points(study: Study, points: list[Point], log: Any) -> None:
+    """A point that is still queued from an earlier call is waited for, and not submitted again."""
+    if not shutil.which("sbatch") or (queued := _queued()) is None:
+        raise InputError("SLURM does not answer here: use --on local or --on simulator")
+    waiting, wait = set(), float(FIRST_WAIT)
+    with signals.noting():
+        for point in points:
+            note = study.path(point, "job")
+            if not (note.exists() and note.read_text() in queued) and not study.summary(point):
+                answer = _ask(command(study, point))
+                if answer.returncode:
+                    study.path(point, "log").write_text(answer.stderr)
+                note.write_text(answer.stdout.strip().rpartition("\n")[2].partition(";")[0])
+            waiting |= {note.read_text()} - {""} if note.exists() else set()
+        log(f"waiting for {len(waiting)} jobs")
+        while waiting:
+            due, wait = time.monotonic() + wait, min(1.1 * wait, LONGEST_WAIT)
+            while time.monotonic() < due:
+                if signals.received:
+                    raise Stopped
+                time.sleep(0.1)
+            if (queued := _queued()) is not None and waiting - queued:
+                waiting &= queued
+                log(f"{len(waiting)} jobs are left")
