@@ -5,7 +5,8 @@ source "$GOSSIPML_JOBS/site.sh"
 prepare || exit
 
 export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}
-ON_RANKS=(srun ${MPI_TYPE:+"--mpi=$MPI_TYPE"} --cpu-bind=cores "--cpus-per-task=$OMP_NUM_THREADS" gossipml)
+# Ranks end together, so those still there a minute after the first are waiting for one that has died.
+ON_RANKS=(srun ${MPI_TYPE:+"--mpi=$MPI_TYPE"} --cpu-bind=cores "--cpus-per-task=$OMP_NUM_THREADS" --wait=60 gossipml)
 
 # Run a command and give its status. Pass the time-limit signal on, and requeue if that stopped it.
 requeueing() {

@@ -56,7 +56,7 @@ def log_of(job):
 
 
 def wait_for(job, condition):
-    deadline = time.monotonic() + 150
+    deadline = time.monotonic() + 100
     while not condition(state := state_of(job)):
         assert time.monotonic() < deadline, log_of(job)
         time.sleep(0.1)
@@ -175,14 +175,14 @@ def test_a_stopped_study_goes_on_and_names_the_point_that_slurm_refused(jobs):
     with subprocess.Popen(
         study, env=ENVIRONMENT | {"GOSSIPML_JOBS": str(jobs)}, stderr=subprocess.PIPE
     ) as first:
-        assert b"waiting for 1 jobs" in first.stderr.readline()
+        assert b"waiting for" in first.stderr.readline()
         first.terminate()
         assert first.wait() == 75
     job = Path("scaling-strong/points/paced-4-1.job").read_text()
     done = process(study, GOSSIPML_JOBS=str(jobs))
     found = json.loads(done.stdout)
     assert (done.returncode, [row["ranks"] for row in found["points"]]) == (1, [4])
-    assert "sbatch: error" in found["failed"]["paced-5000-1"]
+    assert "can never start it: Partition" in found["failed"]["paced-5000-1"]
     assert Path("scaling-strong/points/paced-4-1.job").read_text() == job
 
 

@@ -120,7 +120,7 @@ def test_faults_cost_the_default_time_but_not_one_bit():
     assert faulty.summary_["virtual_seconds"] > 100 * clean.summary_["virtual_seconds"]
 
 
-@pytest.mark.parametrize("crash", ["0:0", "0:120", "2:100,4:101", "1:50,3:90"])
+@pytest.mark.parametrize("crash", ["0:0", "0:105", "2:100,4:101", "1:50,3:90"])
 def test_survivors_take_over_the_rows_of_a_shared_file(folder, crash):
     np.save("start.npy", START)
     job = [

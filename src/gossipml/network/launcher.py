@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gossipml.errors import FAILED, STOPPED, InputError
 from gossipml.network.signals import STOP_SIGNALS
-from gossipml.network.world import NO_LIBRARY, STARTED, STATUS_FILE, tell_launcher
+from gossipml.network.world import NO_LIBRARY, START_SECONDS, STARTED, STATUS_FILE, tell_launcher
 
 LAUNCHES, BIRTH_SECONDS = 3, 10
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -86,6 +86,8 @@ def launch_command(
             # All on this machine: probing for network hardware would only slow the start.
             transport = "sm" if int(library.version.partition(".")[0]) >= 5 else "vader"
             defaults = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": f"self,{transport}"}
+        # Hundreds of ranks on a few cores are slow to greet their launcher.
+        defaults["PMIX_MCA_ptl_base_handshake_wait_time"] = str(START_SECONDS)
     return command + program, defaults | dict(os.environ)
 
 
@@ -138,7 +140,9 @@ def _loses_a_rank_early(launcher: "subprocess.Popen[bytes]", n_ranks: int, notes
         alive = set(" ".join(lists).split())
         if alive - seen:
             seen, last_birth = seen | alive, time.monotonic()
-        missed = 0 < len(seen) < n_ranks and time.monotonic() > last_birth + BIRTH_SECONDS
+        missed = (
+            0 < len(seen) < n_ranks and time.monotonic() > last_birth + BIRTH_SECONDS + n_ranks / 4
+        )
         if seen - alive or missed:
             return notes.read_text().count(STARTED) < n_ranks
         time.sleep(0.005)

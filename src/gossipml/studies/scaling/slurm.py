@@ -1,6 +1,7 @@
 """Running each point as a SLURM job of its own size, through the scripts in `jobs`."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -15,6 +16,10 @@ from gossipml.studies.scaling.points import Point, Study
 
 SCRIPTS = Path(gossipml.__file__).with_name("jobs")
 FIRST_WAIT, LONGEST_WAIT = 1, 30  # seconds between two questions to the controller
+# SLURM may queue a job that can never start.
+HOPELESS = re.compile(
+    r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|\w+Max\w+PerJob(Limit)?"
+)
 
 
 def write_scripts(folder: str) -> list[str]:
@@ -73,33 +78,56 @@ def _ask(arguments: list[str]) -> "subprocess.CompletedProcess[str]":
     )
 
 
-def _queued() -> set[str] | None:
-    """None if the controller did not answer."""
-    answer = _ask(["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%A"])
-    return None if answer.returncode else set(answer.stdout.split())
+def _queued() -> dict[str, str] | None:
+    """The user's jobs, and why each waits. None if the controller did not answer."""
+    answer = _ask(["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%A %r"])
+    return (
+        None
+        if answer.returncode
+        else {
+            job: reason
+            for job, _, reason in (line.partition(" ") for line in answer.stdout.splitlines())
+        }
+    )
+
+
+def _submit(study: Study, point: Point, queued: dict[str, str]) -> str:
+    """Its job's number; empty if there is none. One that an earlier call submitted may still be queued."""
+    note = study.path(point, "job")
+    if note.exists() and note.read_text() in queued:
+        return note.read_text()
+    if study.summary(point):
+        return ""
+    answer = _ask(command(study, point))
+    if answer.returncode:
+        study.path(point, "log").write_text(answer.stderr)
+    note.write_text(job := answer.stdout.strip().rpartition("\n")[2].partition(";")[0])
+    return job
+
+
+def _sleep(seconds: float) -> None:
+    due = time.monotonic() + seconds
+    while not signals.received and time.monotonic() < due:
+        time.sleep(0.1)
+    if signals.received:
+        raise Stopped
 
 
 def run_points(study: Study, points: list[Point], log: Any) -> None:
-    """A point that is still queued from an earlier call is waited for, and not submitted again."""
     if not shutil.which("sbatch") or (queued := _queued()) is None:
         raise InputError("SLURM does not answer here: use --on local or --on simulator")
-    waiting, wait = set(), float(FIRST_WAIT)
     with signals.noting():
-        for point in points:
-            note = study.path(point, "job")
-            if not (note.exists() and note.read_text() in queued) and not study.summary(point):
-                answer = _ask(command(study, point))
-                if answer.returncode:
-                    study.path(point, "log").write_text(answer.stderr)
-                note.write_text(answer.stdout.strip().rpartition("\n")[2].partition(";")[0])
-            waiting |= {note.read_text()} - {""} if note.exists() else set()
-        log(f"waiting for {len(waiting)} jobs")
+        waiting = {job: point for point in points if (job := _submit(study, point, queued))}
+        wait, n_told = float(FIRST_WAIT), 0
         while waiting:
-            due, wait = time.monotonic() + wait, min(1.1 * wait, LONGEST_WAIT)
-            while time.monotonic() < due:
-                if signals.received:
-                    raise Stopped
-                time.sleep(0.1)
-            if (queued := _queued()) is not None and waiting - queued:
-                waiting &= queued
-                log(f"{len(waiting)} jobs are left")
+            if len(waiting) != n_told:
+                log(f"waiting for {(n_told := len(waiting))} of {len(points)} jobs")
+            _sleep(wait := min(1.1 * wait, LONGEST_WAIT))
+            if (queued := _queued()) is None:
+                continue
+            waiting = {job: point for job, point in waiting.items() if job in queued}
+            for job in [job for job in waiting if HOPELESS.fullmatch(queued[job])]:
+                _ask(["scancel", job])
+                study.path(waiting.pop(job), "log").write_text(
+                    f"SLURM can never start it: {queued[job]}\n"
+                )
