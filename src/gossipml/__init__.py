@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gossipml.network.simulator import Simulator as Simulator
     from gossipml.partition import deal as deal
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use: a thousand ranks should not each load scikit-learn from one file system.
 _HOMES = {

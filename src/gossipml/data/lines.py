@@ -11,7 +11,7 @@ from typing import IO, Any
 from gossipml.errors import InputError
 
 BLOCK_BYTES = 2**20
-LONGEST_LINE = 2**26
+LONGEST_LINE, LONGEST_QUOTE = 2**26, 2**20
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Index = list[tuple[int, int]]  # for each block and for the end: its offset, and the rows before it
@@ -40,16 +40,18 @@ def with_newlines(block: bytes) -> bytes:
 
 def _last_end(block: bytes, before: int) -> int:
     """Just after the last line end. A return at the very end may be half of one."""
-    return (block.rfind(b"\n", 0, before) + 1) or (block.rfind(b"\r", 0, before - 1) + 1)
+    return (
+        max(block.rfind(b"\n", 0, before), block.rfind(b"\r", 0, min(before, len(block) - 1))) + 1
+    )
 
 
 def _end_outside_quotes(block: bytes) -> int:
     end = last = _last_end(block, len(block))
     n_quotes = block.count(b'"', 0, end) if b'"' in block else 0
-    while n_quotes % 2 and end > len(block) // 2:
-        earlier = _last_end(block, end - 1)
+    while n_quotes % 2:
+        earlier = _last_end(block, block.rfind(b'"', 0, end))
         end, n_quotes = earlier, n_quotes - block.count(b'"', earlier, end)
-    return last if n_quotes % 2 or not end else end  # a stray quote opens nothing
+    return last if not end and len(block) > LONGEST_QUOTE else end  # then it is a stray one
 
 
 def blocks_of(path: str, start: int = 0, size: int = 0) -> Iterator[bytes]:

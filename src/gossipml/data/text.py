@@ -14,7 +14,8 @@ import numpy as np
 from gossipml.arrays import Floats, Integers, Rows
 from gossipml.data import lines as text_blocks
 from gossipml.data.formats import explaining
-from gossipml.data.formats.dialect import MOST_HEADINGS, SAMPLE_LINES, is_comment, separator_of
+from gossipml.data.formats.dialect import SAMPLE_LINES, is_comment, separator_of
+from gossipml.data.formats.headings import MOST_HEADINGS
 from gossipml.errors import InputError
 from gossipml.shard import MAX_MAGNITUDE
 

@@ -17,7 +17,8 @@ import pyarrow.csv
 from gossipml.arrays import Rows
 from gossipml.data import lines
 from gossipml.data.formats import features
-from gossipml.data.formats.dialect import MISSING, Dialect, dialect_of, number_in
+from gossipml.data.formats.cells import MISSING, number_in
+from gossipml.data.formats.dialect import Dialect, dialect_of
 from gossipml.data.stored import Stored, Wanted, form_of
 from gossipml.errors import InputError
 
@@ -90,6 +91,7 @@ def describe(path: str, name: str, wanted: Wanted) -> Stored:
         form = form_of((n_rows, 1) if wanted.ndim == 2 else (n_rows,), kind, wanted, title)
     else:
         places, found = features.choose(columns, wanted, path)
+        found["warnings"] += dialect.warnings
         form = form_of((n_rows, len(places)), float, wanted, title)
     layout = Layout(
         index,
