@@ -137,7 +137,8 @@ def time_cells(tool, numbers, repeats):
 def cells(flags):
     header(
         f"Seconds for {ITERATIONS} iterations, and the leads over the faster peer",
-        "Rows", "D", "K", "Data", "Peer", "Threads", f"{CORES} ranks", "4 simulated", "Peer's predict", "Lead",
+        "Rows", "D", "K", "Data", "Peer", "Threads", f"{CORES} ranks", "4 simulated", "Peer's predict",
+        "Lead",
     )  # fmt: skip
     numbers = flags.cells or range(len(CELLS))
     times = {}

@@ -120,7 +120,8 @@ def test_lsi_of_text(where, data):
     for rank in range(3):
         Path(f"part-{rank}.txt").write_text("\n".join(TEXTS[2 * rank : 2 * rank + 2]) + "\n")
     found = summary("lsi", data, "-k", 2, *OUT, *where)
-    true = np.linalg.svd(TfidfVectorizer().fit_transform(TEXTS).toarray())[1]
+    documents = list(filter(None, TEXTS))  # a blank line has a row, but counts in no weight
+    true = np.linalg.svd(TfidfVectorizer().fit_transform(documents).toarray())[1]
     np.testing.assert_allclose(stored("singular_values"), true[:2], 1e-6)
     assert found["top_terms"][0][0] == "fish"
     assert summary("query", "out.h5", "whale", "--top", 2)["documents"] == [3, 0]

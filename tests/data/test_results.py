@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import truth
-from running import GOSSIPML, process, refusal, summary
+from running import GOSSIPML, on_nodes, process, refusal, summary
 
 import gossipml
 from gossipml.data import results
@@ -61,8 +61,13 @@ def test_a_pickle_is_never_loaded(folder):
 def test_a_write_over_2_gibibytes(folder, large):
     labels = np.zeros(2**29 + 100, np.int32)
     labels[-1] = 7
-    with results.creating("big.h5") as file:
-        writing.write_rows(writing.create_per_row(file, "labels", len(labels), labels), labels, 0)
+    own = writing.PerRow({"labels": labels}, range(len(labels)), len(labels), False)
+    on_nodes(
+        1,
+        lambda gossip: writing.write_result(
+            gossip, "big.h5", results.Contents("predict", {}, {}), own
+        ),
+    )
     with h5py.File("big.h5") as file:
         assert file["labels"][-2:].tolist() == [0, 7]
     (folder / "big.h5").unlink()

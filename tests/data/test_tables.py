@@ -92,7 +92,8 @@ def test_other_ways_to_write_it(text):
         ("", "0 1 2 3 4"),
         ("PassengerId", "5 9 8 2 1"),
         ("n", "1 2 3 4 5"),
-        ("city", "a b c d 5"),
+        ("city", "#a b c d 5"),
+        ("when", "01.02.2020 " * 5),
         ("day", "2020-01-01 " * 5),
     ],
 )
@@ -112,6 +113,7 @@ def test_an_id_or_text_is_left_out_and_named(header, first):
         ("name,a,b\nann,,\nbob,1,2\ncy,3,4\n", "an empty cell at row 0, column 1 'a'"),
         ("1,7,x\n3,4,5\n6,7,8\n1,1,1\n", "'x', which is no finite number, at row 0, column 2"),
         ("a,b\n1,2\n3,4,5\n5,6\n7,8\n", "3 fields in row 1"),
+        ("1,2\n#DIV/0!,4\n5,6\n7,8\n", "'#DIV/0!', which is no finite number, at row 1"),
         ("a,b\n1,5%\n3,4%\n", "'5%', which is no finite number"),
         ("a;b\n1,234;2\n5,678;4\n", "a fraction or thousands"),
         ("0,1,2\n3,4,5\n9,7,8\n", "--header yes or --header no"),
@@ -141,7 +143,7 @@ def test_choosing_columns():
     assert read(drop="a,-1") == ([[2, 3], [6, 7]], [])
     assert read("0,1,2\n3,4,5\n", header="no")[0] == [[0, 1, 2], [3, 4, 5]]
     assert read(header="yes")[0] == [[3, 4, 5]]
-    with pytest.raises(InputError, match="no column 'z'. It has: '0', '1', '2'"):
+    with pytest.raises(InputError, match=r"no column 'z'\. It has: '0', '1', '2'"):
         read(columns="z", header="yes")
 
 
@@ -203,6 +205,18 @@ def test_files_with_their_columns_in_another_order():
     write_table("1.csv", w=[1], b=[20], a=[2.5])
     for name, where in ("*.csv", []), ("{rank}.csv", ["--simulate", 2]):
         assert summary("aggregate", "sum", name, "--weights", "w", *where)["values"] == [5.5, 40]
+
+
+def test_a_header_says_which_columns_are_a_record_and_blank_lines_are_no_documents():
+    users, items, ratings = truth.ratings(20, 10)
+    write_table("r.csv", time=users * 0.5, rating=ratings, movieId=items, userId=users)
+    assert summary("factorize", "r.csv", "-k", 2, "-o", "out.h5")["n_columns"] == 10
+    values = []
+    for text in "red fish\ncafé fish\nred café", "red fish\n \ncafe\u0301 fish\nred café\n\n":
+        Path("a.txt").write_text(text, "utf-8")
+        summary("lsi", "a.txt", "-k", 2, "--max-df", 0.7, "-o", "out.h5")
+        values += [truth.read("out.h5", name) for name in ("singular_values", "idf")]
+    np.testing.assert_allclose(np.concatenate(values[:2]), np.concatenate(values[2:]))
 
 
 def test_a_table_of_numbers_is_a_matrix_to_the_commands_that_also_take_records():

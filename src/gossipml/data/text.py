@@ -14,7 +14,7 @@ import numpy as np
 from gossipml.arrays import Floats, Integers, Rows
 from gossipml.data import lines as text_blocks
 from gossipml.data.formats import explaining
-from gossipml.data.formats.dialect import SAMPLE_LINES, is_comment, separator_of
+from gossipml.data.formats.dialect import SAMPLE_LINES, separator_of
 from gossipml.data.formats.headings import MOST_HEADINGS
 from gossipml.errors import InputError
 from gossipml.shard import MAX_MAGNITUDE
@@ -124,7 +124,7 @@ def _number(field: str) -> float | None:
 def _fields(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each line that is not empty or a comment, by its number."""
     tidy = str.strip if separator == " " else str
-    cleaned = ("" if is_comment(line) else tidy(line) for line in lines)
+    cleaned = ("" if line.lstrip().startswith(("#", "%")) else tidy(line) for line in lines)
     reader = csv.reader(cleaned, delimiter=separator, skipinitialspace=True)
     for row in reader:
         if any(fields := [field.strip() for field in row]):

@@ -93,7 +93,7 @@ async def _pca(gossip: Gossip, loaded: Loaded, settings: PCASettings, progress: 
 
 async def _lsi(gossip: Gossip, loaded: Loaded, settings: LSISettings, progress: Progress) -> Found:
     counts, numbers = loaded.shard.rows, loaded.shard.numbers_of(slice(None))
-    idf = await terms.inverse_frequencies(gossip, counts, numbers, settings)
+    idf = await terms.inverse_frequencies(gossip, counts, numbers, settings, loaded.n_blank)
     shard = Shard(terms.weighted(counts, numbers, idf, settings.weighting), numbers)
     found = await _svd(gossip, Loaded(shard, loaded.n_rows), settings, progress)
     found.datasets["idf"] = idf

@@ -34,6 +34,7 @@ class Loaded:
     files: list[str] = field(default_factory=list)
     row_names: Rows | None = None  # of this rank's
     column_names: Rows | None = None
+    n_blank: int = 0  # of this rank's lines: they keep their rows, but count as no documents
     notes: dict[str, Any] = field(default_factory=dict)
 
 
@@ -59,6 +60,8 @@ async def is_text(
                 dialect = dialect_of(paths[0], "yes")
             except InputError:
                 return True
+        if names_a_record([column.name or "" for column in dialect.columns]):
+            return True
         kinds = [column.kind for column in dialect.columns]
         return TEXT in kinds[1:] or NUMBERS not in kinds or not is_matrix(paths[0], dialect)
 
@@ -129,12 +132,21 @@ async def documents(gossip: Gossip, sources: reading.Sources, terms: Rows | None
         lambda: list(map(index_of, paths))
     )
     own, numbers, n_rows = await own_rows(gossip, sources, sum(index[-1][1] for index in indexes))
-    counts, own_terms = count_terms(lines_at(paths, indexes, own))
+    n_blank = 0
+
+    def noting_blanks(line: str) -> str:
+        nonlocal n_blank
+        n_blank += not line.strip()
+        return line
+
+    counts, own_terms = count_terms(map(noting_blanks, lines_at(paths, indexes, own)))
     if terms is None:
         counts, terms = await names.with_common_columns(gossip, counts, own_terms, "terms")
     else:
         counts = names.renamed_columns(counts, own_terms, terms)
-    return Loaded(Shard(as_csr(counts), numbers), n_rows, paths, column_names=terms)
+    return Loaded(
+        Shard(as_csr(counts), numbers), n_rows, paths, column_names=terms, n_blank=n_blank
+    )
 
 
 async def graph(gossip: Gossip, sources: reading.Sources) -> Loaded:
@@ -170,9 +182,7 @@ async def ratings_or_matrix(gossip: Gossip, sources: reading.Sources, kind: str,
     def is_full(path: str, dialect: Dialect) -> bool:
         if kind != "auto" or _has_no_names(dialect):
             return kind != "ratings"
-        if len(dialect.columns) > 4 and not names_a_record(
-            [column.name or "" for column in dialect.columns]
-        ):
+        if len(dialect.columns) > 4:
             raise _ambiguous(path)
         return False
 

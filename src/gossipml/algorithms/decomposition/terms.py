@@ -3,6 +3,7 @@
 import array
 import collections
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -25,7 +26,9 @@ def count_terms(documents: Iterable[str]) -> tuple[Matrix, Rows]:
     numbers: dict[str, int] = collections.defaultdict(lambda: len(numbers))
     columns, starts = array.array("q"), [0]
     for document in documents:
-        columns.extend(map(numbers.__getitem__, TERM.findall(document.lower())))
+        columns.extend(
+            map(numbers.__getitem__, TERM.findall(unicodedata.normalize("NFC", document).lower()))
+        )
         starts.append(len(columns))
     shape = len(starts) - 1, max(len(numbers), 1)
     counts = csr_array((np.ones(len(columns)), np.array(columns), starts), shape)
@@ -42,11 +45,11 @@ def _each_once(counts: Matrix, numbers: Integers) -> Matrix:
 
 
 async def inverse_frequencies(
-    gossip: Gossip, counts: Matrix, numbers: Integers, settings: LSISettings
+    gossip: Gossip, counts: Matrix, numbers: Integers, settings: LSISettings, n_blank: int
 ) -> Floats:
     """ln((1 + n) / (1 + df)) + 1 over all nodes' documents; 0 for a term that is left out."""
     own = np.bincount(_each_once(counts, numbers).indices, minlength=counts.shape[1])
-    totals = (await gossip.total(np.append(own, counts.shape[0]).astype(float))).round()
+    totals = (await gossip.total(np.append(own, counts.shape[0] - n_blank).astype(float))).round()
     frequencies, n_documents = totals[:-1], totals[-1]
     kept = (frequencies >= settings.min_df) & (frequencies <= settings.max_df * n_documents)
     if not kept.any():

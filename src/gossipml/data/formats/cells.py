@@ -1,6 +1,7 @@
 """What the cells of a text table mean."""
 
 import re
+import unicodedata
 from collections import Counter
 
 from gossipml.data.formats.features import EMPTY, NUMBERS, TEXT
@@ -9,20 +10,26 @@ from gossipml.errors import InputError
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "."}
 TRUTHS = {"true": 1.0, "false": 0.0}
 _NUMBER_LIKE = re.compile(
-    r"[-+(\u2212]?[$€£¥]? ?-?(\d[\d.,'\u2019 \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)? ?[%€$£)]?"
+    r"[-+(\u2212]?[$€£¥]? ?-?(\d[\d.,'\u2019 ]*|[.,]\d+)([eE][-+]?\d+)? ?[-%€$£)]?"
 )
+_DOTTED = re.compile(
+    r"\d+(\.\d+){2,}"
+)  # a date, a version or an address, unless the dots mark thousands
+_ACCOUNTED = re.compile(r"\((.+)\)|(.+)-")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(_\d{3})+(\.\d*)?")
 
 
 def number_in(cell: str, decimal: str) -> float | None:
     """As spreadsheets write them too: with thousands marked, a currency, or as true and false."""
-    text = cell.strip().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
+    if negative := _ACCOUNTED.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
     if "_" in text or text.lower() in TRUTHS:
         return TRUTHS.get(text.lower())
     text = re.sub(r"[$€£¥]", "", text).strip()
-    marked = re.sub(
-        r"[.' \xa0\u202f\u2019]" if decimal == "," else r"[,' \xa0\u202f\u2019]", "_", text
-    ).replace(",", ".")
+    marked = re.sub(r"[.' \u2019]" if decimal == "," else r"[,' \u2019]", "_", text).replace(
+        ",", "."
+    )
     try:
         return None if "_" in marked and not _GROUPED.fullmatch(marked) else float(marked)
     except ValueError:
@@ -30,9 +37,11 @@ def number_in(cell: str, decimal: str) -> float | None:
 
 
 def kind_of(cell: str) -> str:
-    word = cell.strip().lower()
+    word = unicodedata.normalize("NFKC", cell).strip().lower()
     if word in MISSING:
         return EMPTY
+    if _DOTTED.fullmatch(word) and number_in(word, ",") is None:
+        return TEXT
     return (
         NUMBERS
         if _NUMBER_LIKE.fullmatch(word)

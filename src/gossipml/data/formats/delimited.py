@@ -18,11 +18,12 @@ from gossipml.arrays import Rows
 from gossipml.data import lines
 from gossipml.data.formats import features
 from gossipml.data.formats.cells import MISSING, number_in
-from gossipml.data.formats.dialect import Dialect, dialect_of
+from gossipml.data.formats.dialect import COMMENT, Dialect, dialect_of
 from gossipml.data.stored import Stored, Wanted, form_of
 from gossipml.errors import InputError
 
-_NO_ROW = re.compile(rb'\n(?:[ \t,;|"]*|[ \t]*[#%][^\n]*)(?=\n)')
+_COMMENT_LINE = re.compile(b"\n" + COMMENT.encode() + b"[^\n]*")
+_EMPTY_LINE = re.compile(rb'\n[ \t,;|"]*(?=\n)')
 _QUOTED = re.compile(rb'(?<![^\n\t,;| ])("[^"]*(?:""[^"]*)*")')
 _BLANKS = re.compile(rb" [ \t]+|\t[ \t]*")
 _SUMMARY = re.compile(rb'\n"?((?:grand |sub)?totals?|sum|average|mean):?"?[\t,;| ]', re.IGNORECASE)
@@ -31,8 +32,9 @@ _SUMMARY = re.compile(rb'\n"?((?:grand |sub)?totals?|sum|average|mean):?"?[\t,;|
 def _tidied(block: bytes, separator: str) -> bytes:
     """A line for each row, and nothing else. A line end within quotes becomes a space."""
     block = b"\n" + lines.with_newlines(block).removeprefix(b"\xef\xbb\xbf")
+    if b"#" in block or b"%" in block:
+        block = _COMMENT_LINE.sub(b"", block)
     if b'"' in block:
-        block = re.sub(rb"\n[ \t]*[#%][^\n]*", b"", block)
         parts = _QUOTED.split(block)
         if b"\n" in b"".join(parts[1::2]):
             parts[1::2] = [quoted.replace(b"\n", b" ") for quoted in parts[1::2]]
@@ -42,7 +44,7 @@ def _tidied(block: bytes, separator: str) -> bytes:
     if separator == " ":
         block = _BLANKS.sub(b" ", block) if b"  " in block or b"\t" in block else block
         block = block.replace(b"\n ", b"\n").replace(b" \n", b"\n")
-    return _NO_ROW.sub(b"", block)[1:]
+    return _EMPTY_LINE.sub(b"", block)[1:]
 
 
 def _fields(line: bytes, separator: str) -> list[str]:

@@ -14,21 +14,21 @@ from gossipml.data.formats.headings import MOST_HEADINGS, headings_in, names_in_
 from gossipml.errors import InputError
 
 SEPARATORS = "\t", ";", ",", "|", " "
+COMMENT = r"[ \t]*[#%]+(?![^\s#%])"  # with a blank after it, since a row may start with #12 or #N/A
+_COMMENT = re.compile(COMMENT)
 SAMPLE_LINES, MOST_COMMENTS = 220, 100_000
 _NUMBERS = re.compile(r" *[-+]?\d[\d.eE+-]*( +[-+]?\d[\d.eE+-]*)+ *")
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "%"))
+    return bool(_COMMENT.match(line))
 
 
 def separator_of(sample: list[str]) -> str:
     """The first that most of the later lines have, outside quotes."""
-    filled = [
-        re.sub(r'"[^"]*"', "_", line).strip(" \r\n")
-        for line in sample
-        if line.strip() and not is_comment(line)
-    ]
+    text = "".join(line for line in sample if not is_comment(line))
+    unquoted = re.sub(r'"[^"]{0,2000}"', "_", text)
+    filled = [line.strip(" ") for line in unquoted.splitlines() if line.strip()]
     late = filled[len(filled) // 2 :]
     found = next((s for s in SEPARATORS if 2 * sum(s in line for line in late) > len(late)), " ")
     cells = (

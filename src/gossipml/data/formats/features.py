@@ -12,6 +12,7 @@ from gossipml.errors import InputError
 
 NUMBERS, LISTS, TEXT, EMPTY = "numbers", "lists", "text", "empty"
 FEWEST_TO_COUNT, FEWEST_TO_DIFFER = 5, 20
+_DATE = re.compile(r"(.*[\W_])?(date|datetime|timestamp)", re.IGNORECASE)
 _ID = re.compile(
     r"(?i:|#|unnamed: ?\d+|__index_level_\d+__|idx|key|row|rownames?|nr\.?|no\.|uid|uuid|guid|pk"
     r"|(.*[\W_])?(id|identifier)|id[\W_].*|(row[\W_]?)?index|(row|record|serial|line)[\W_]?(no\.?|num|number)"
@@ -105,8 +106,8 @@ def _by_default(
     reasons, has_lists = {}, any(columns[place].kind == LISTS for place in left)
     for place in left:
         column = columns[place]
-        if column.kind == TEXT:
-            reasons[place] = "text"
+        if column.kind in (TEXT, EMPTY):
+            reasons[place] = column.kind
         elif column.kind != LISTS and (_has_id_name(column) or (column.name and _counts(column))):
             reasons[place] = "an id"
         elif has_lists and column.kind != LISTS:
@@ -122,6 +123,10 @@ def _by_default(
     if [place for place in kept if _all_differ(columns[place])] == kept[:1] != kept:
         warnings.append(
             f"{title_of(columns, kept[0])} of {path} is a feature, but may be an id; see --drop"
+        )
+    for place in [place for place in kept if _DATE.fullmatch(columns[place].name or "")][:1]:
+        warnings.append(
+            f"{title_of(columns, place)} of {path} is a feature, but may be a date; see --drop"
         )
     return kept, warnings
 
