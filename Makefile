@@ -28,9 +28,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
-	$(BIN)/python benchmarks/kmeans.py
-	$(BIN)/python benchmarks/learning.py
-	$(BIN)/python benchmarks/decomposition.py
+	for part in kmeans grid learning decomposition files; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/gossipml/kernels/*.so

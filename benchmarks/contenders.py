@@ -93,6 +93,23 @@ def scikit_learn_defaults(rows, start, seed):
     return KMeans(len(start), random_state=seed).fit(rows).cluster_centers_
 
 
+def predictor(tool, rows, start):
+    """A call that labels the rows by these centroids; for faiss, its flat search."""
+    if tool == "faiss":
+        from faiss import IndexFlatL2
+
+        index = IndexFlatL2(rows.shape[1])
+        index.add(start.astype(np.float32))
+        return lambda: index.search(rows, 1)
+    if tool == "scikit-learn":
+        from sklearn.cluster import KMeans
+    else:
+        from gossipml import GossipKMeans as KMeans
+    model = KMeans(1, max_iter=1).fit(rows[:9])
+    model.cluster_centers_ = start.astype(model.cluster_centers_.dtype)
+    return lambda: model.predict(rows)
+
+
 # The function, and whether it runs as one rank per core rather than one threaded process.
 TOOLS = {
     "gossipml": (gossipml, True),

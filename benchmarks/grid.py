@@ -70,26 +70,6 @@ def simulated(rows, start, n_iter):
     return model.fit(rows).cluster_centers_
 
 
-def predictor(tool, rows, start):
-    if tool == "faiss":
-        import faiss
-
-        index = faiss.IndexFlatL2(rows.shape[1])
-        index.add(start.astype(np.float32))
-        return lambda: index.search(rows, 1)
-    if tool == "scikit-learn":
-        from sklearn.cluster import KMeans
-
-        model = KMeans(1, max_iter=1).fit(rows[:9])
-        model.cluster_centers_ = start
-    else:
-        from gossipml import GossipKMeans
-
-        model = GossipKMeans(1, max_iter=1).fit(rows[:9])
-        model.cluster_centers_ = start.astype(float)
-    return lambda: model.predict(rows)
-
-
 FITS = {
     "threads": contenders.gossipml,
     "ranks": contenders.gossipml,
@@ -128,7 +108,9 @@ def time_cells(tool, numbers, repeats):
         found.append(
             [
                 fit,
-                least(predictor(tool, rows, start)) if tool not in ("ranks", "simulator") else None,
+                least(contenders.predictor(tool, rows, start))
+                if tool not in ("ranks", "simulator")
+                else None,
             ]
         )
     ranks.report(seconds=found)

@@ -1,5 +1,6 @@
 """K-means beside its peers. Builds the workloads if need be, and prints Markdown tables."""
 
+import functools
 import json
 import statistics
 import sys
@@ -7,8 +8,8 @@ import sys
 import h5py
 import numpy as np
 import workloads
-from contenders import TOOLS
-from processes import CORES, SCRATCH, peak_megabytes, run, take_turns
+from contenders import TOOLS, predictor
+from processes import CORES, SCRATCH, Ranks, peak_megabytes, run, take_turns
 from tables import header, row, run_parts
 
 PEERS = ["scikit-learn", "faiss", "oneDAL", "SuperKMeans", "numpy+Allreduce"]
@@ -67,6 +68,52 @@ def defaults(flags):
         (ours, theirs), errors = (found.values() for found in race(tools, "sift-256", seed, 1))
         ratio = np.divide(*errors)
         row(seed, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}×", f"{ratio:.5f}")
+
+
+def seeding(flags):
+    """Ours is a whole fit of one iteration. Both starts are then taken to the end by plain Lloyd."""
+    from sklearn.cluster import kmeans_plusplus
+
+    from gossipml import GossipKMeans
+
+    header(
+        f"Seconds to seed on up to {flags.rows:,} rows in one process; means over {flags.repeats} seeds",
+        "Workload", "gossipml", "scikit-learn's k-means++", "Lead", "Final SSE ÷ its",
+    )  # fmt: skip
+    for name in flags.workloads:
+        rows, found = workloads.load(name)[: flags.rows], []
+        count = len(workloads.start_for(name, rows))
+        for seed in range(flags.repeats):
+            model = GossipKMeans(count, shift="off", random_state=seed, max_iter=1)
+            _, ours = Ranks().timed(functools.partial(model.fit, rows))
+            (start, _), theirs = Ranks().timed(
+                functools.partial(kmeans_plusplus, rows, count, random_state=seed)
+            )
+            ends = [
+                model.set_params(init=init, max_iter=300).fit(rows).inertia_
+                for init in ("kmeans++", start)
+            ]
+            found.append([ours, theirs, *ends])
+        ours, theirs, our_error, their_error = np.mean(found, axis=0)
+        row(
+            name,
+            f"{ours:.2f}",
+            f"{theirs:.2f}",
+            f"{theirs / ours:.0f}×",
+            f"{our_error / their_error:.4f}",
+        )
+
+
+def predicting(flags):
+    header("Seconds to label all rows in one process", "Workload", "gossipml", "faiss", "Lead")
+    for name in flags.workloads:
+        rows = workloads.load(name)
+        calls = [
+            predictor(tool, rows, workloads.start_for(name, rows)) for tool in ("gossipml", "faiss")
+        ]
+        times = [[Ranks().timed(call)[1] for call in calls] for _ in range(flags.repeats + 2)]
+        ours, theirs = np.median(times, axis=0)
+        row(name, f"{ours:.3f}", f"{theirs:.3f}", f"{theirs / ours:.1f}×")
 
 
 def scaling(flags):
@@ -145,8 +192,11 @@ def add_flags(parser):
         help="add -rotated for a rotated copy",
     )
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
+    parser.add_argument("--rows", type=int, default=200_000, help="for seeding")
     parser.add_argument("--iterations", type=int, default=20)
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [speed, defaults, scaling, memory, exactness], add_flags)
+    run_parts(
+        __doc__, [speed, seeding, predicting, defaults, scaling, memory, exactness], add_flags
+    )

@@ -7,7 +7,7 @@
 # ways of getting there, and each takes only the rows that are still in doubt.
 
 cdef enum:
-    MAX_BLOCK = 1024
+    MAX_BLOCK = 2048
     BATCH = 48    # rows scored at a time: a multiple of TILE and of LANES
 
 cdef struct Block:
@@ -20,12 +20,12 @@ cdef struct Block:
     int16_t* points             # capacity x stride
     Lookahead ahead             # the next block's rows
     uint16_t least[MAX_BLOCK]   # the least lower bound
-    uint8_t doubted[MAX_BLOCK]
+    uint8_t flags[MAX_BLOCK]
     float norm_low[MAX_BLOCK]
     float norm_high[MAX_BLOCK]
     int64_t winner[MAX_BLOCK]   # best score so far, then its group's runner-up bound and the group
     int32_t previous[MAX_BLOCK]
-    uint16_t active[MAX_BLOCK + BATCH]
+    uint16_t active[MAX_BLOCK + 128]  # with room to look ahead
     uint16_t listed[MAX_BLOCK + BATCH]
 
 
@@ -38,21 +38,15 @@ for _byte in range(256):
             N_SET_BITS[_byte] += 1
 
 
-cdef Py_ssize_t list_doubted(Block* k, const uint16_t* lower, uint16_t margin, uint16_t* listed) noexcept nogil:
-    """List the rows in doubt that have lower - margin <= upper, eight at a time and without branches."""
+cdef Py_ssize_t list_flagged(Block* k, uint16_t* listed) noexcept nogil:
+    """List the rows whose flag is set, eight at a time and without branches."""
     cdef Py_ssize_t r, n = 0, count = k.count
-    cdef const uint16_t* upper = k.upper
-    cdef uint16_t bound
     cdef uint64_t flags, base = 0
     cdef uint64_t positions[2]
-    for r in range(count):
-        bound = lower[r] if lower[r] > margin else margin
-        bound -= margin
-        k.doubted[r] = (bound <= upper[r]) & (k.least[r] <= upper[r])
     for r in range(count, round_up(count, 8)):
-        k.doubted[r] = 0
+        k.flags[r] = 0
     for r in range((count + 7) // 8):
-        memcpy(&flags, k.doubted + 8 * r, 8)
+        memcpy(&flags, k.flags + 8 * r, 8)
         flags = flags * 0x0102040810204080ULL >> 56    # gathers the eight flags into one byte
         positions[0] = SET_BITS[flags][0] + base
         positions[1] = SET_BITS[flags][1] + base
@@ -60,6 +54,18 @@ cdef Py_ssize_t list_doubted(Block* k, const uint16_t* lower, uint16_t margin, u
         n += N_SET_BITS[flags]
         base += 0x0008000800080008ULL
     return n
+
+
+cdef Py_ssize_t list_doubted(Block* k, const uint16_t* lower, uint16_t margin, uint16_t* listed) noexcept nogil:
+    """List the rows in doubt that have lower - margin <= upper."""
+    cdef Py_ssize_t r, count = k.count
+    cdef const uint16_t* upper = k.upper
+    cdef uint16_t bound
+    for r in range(count):
+        bound = lower[r] if lower[r] > margin else margin
+        bound -= margin
+        k.flags[r] = (bound <= upper[r]) & (k.least[r] <= upper[r])
+    return list_flagged(k, listed)
 
 
 cdef void find_least(const Book* b, Block* k, const uint16_t* drifts) noexcept nogil:
@@ -308,22 +314,3 @@ cdef void settle(const Book* b, Block* k, const row_t* row, uint16_t r) noexcept
                     bound = min(bound, bounds[lane])
             slot += PANEL
         lower[0] = min(lower[0], bound, at_most(b.grid.scale * sqrt(runner_up) - 0.01))
-
-
-cdef Py_ssize_t search_block(const Book* b, Block* k, const row_t* rows, Py_ssize_t n_padded) noexcept nogil:
-    """Bring the labels up to date. Returns how many rows of `active` were scored, and so may have changed."""
-    cdef Py_ssize_t j, n_active = loosen(b, k)
-    if not n_active:
-        return 0
-    tighten(b, k, rows, n_active, n_padded)
-    # The next block will need about as many of its rows; fetching them all pays only if that is most.
-    k.ahead.next = <const char*>(rows + k.count * b.grid.width)
-    k.ahead.end = k.ahead.next + (2 * n_active > k.count) * k.count * b.grid.width * sizeof(row_t)
-    n_active = list_doubted(k, k.least, 0, k.active)
-    memcpy(k.previous, k.labels, 4 * k.count)
-    score_doubted(b, k)
-    crown(b, k, n_active)
-    find_least(b, k, NULL)
-    for j in range(list_doubted(k, k.least, 0, k.listed)):
-        settle(b, k, rows + k.listed[j] * b.grid.width, k.listed[j])
-    return n_active

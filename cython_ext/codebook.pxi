@@ -1,10 +1,16 @@
 # Centroids packed for the search. Nearby centroids share a group of panels, and a row keeps one
 # lower bound per group (Yinyang K-means). A centroid's slot is its lane, counted over all panels.
 
+cdef enum:
+    WIDEST_SWEPT = 128  # wider rows crowd each other out of the first cache
+
+SWEPT_WIDTH = WIDEST_SWEPT
+
 cdef struct Book:
     Geometry grid
     Py_ssize_t n_centroids, n_slots, n_groups, group_slots
     int span
+    bint is_swept           # see sweep.pxi
     int32_t index_mask      # the low bits of a score that carry the centroid's place in its group
     float rounding          # how far rounding a row and a centroid can change their distance
     double* centroids
@@ -30,6 +36,7 @@ cdef class Codebook:
         b.grid = grid.geometry
         b.n_centroids, b.n_groups, b.span = n, round_up(n, group_size) // group_size, TURN // per_panel
         b.n_slots, b.group_slots = round_up(n, per_panel) // per_panel * PANEL, group_size // per_panel * PANEL
+        b.is_swept = b.n_groups == 1 and b.span == 2 and b.grid.width <= WIDEST_SWEPT
         b.index_mask = (1 << int(b.group_slots - 1).bit_length()) - 1
         b.centroids = <double*>aligned_zeros(self.memory, 8 * n * b.grid.width)
         b.on_grid = <float*>aligned_zeros(self.memory, 4 * n * b.grid.stride)

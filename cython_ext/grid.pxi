@@ -78,6 +78,13 @@ cdef inline floats in_grid_units(const Geometry* g, const row_t* row, Py_ssize_t
         return (values - (<floats*>(g.centre32 + d))[0]) * (<floats*>(g.scales32 + d))[0]
 
 
+cdef inline void fetch_vector(const row_t* values) noexcept nogil:
+    """Start to pull LANES values into the cache."""
+    prefetch(values, 0, 3)
+    if LANES * sizeof(row_t) > 64:
+        prefetch(values + HALF, 0, 3)
+
+
 cdef inline void snap_vector(const Geometry* g, const row_t* row, const float* centroid, Py_ssize_t d,
                              int16_t* point, floats* norm, floats* distance) noexcept nogil:
     cdef floats exact = in_grid_units(g, row, d)
@@ -99,13 +106,15 @@ cdef inline void snap_inside(const Geometry* g, const row_t* row, const row_t* u
     cdef floats norm_a = all_floats(0), norm_b = norm_a, distance_a = norm_a, distance_b = norm_a
     cdef Py_ssize_t d = 0
     while d + LANES < g.stride:
-        prefetch(upcoming + d, 0, 3)
+        fetch_vector(upcoming + d)
+        if LANES * sizeof(row_t) > 32:
+            fetch_vector(upcoming + d + LANES)
         snap_vector(g, row, centroid, d, point, &norm_a, &distance_a)
         snap_vector(g, row, centroid, d + LANES, point, &norm_b, &distance_b)
         d += 2 * LANES
     prefetch(upcoming + g.width - 1, 0, 3)
     if d < g.stride:
-        prefetch(upcoming + d, 0, 3)
+        fetch_vector(upcoming + d)
         snap_vector(g, row, centroid, d, point, &norm_a, &distance_a)
     norm[0] = norm_a + norm_b
     distance[0] = distance_a + distance_b

@@ -67,12 +67,15 @@ OP ints repeated(const int16_t *x, int span) {
 #endif
 }
 
-/* add_products: a lane of a and of b is two int16s; the lane of sum gains their dot product. */
+/* packed: each run of four lanes of a, then of b, clipped to int16.
+ * add_products: a lane of a and of b is two int16s; the lane of sum gains their dot product, and may wrap. */
 #ifdef X86
 OP ints rounded(floats a) { return (ints)X86(cvtps_epi32)(a); }
-OP ints add_products(ints sum, ints a, ints b) { return sum + (ints)X86(madd_epi16)((RAW)a, (RAW)b); }
+OP ints packed(ints a, ints b) { return (ints)X86(packs_epi32)((RAW)a, (RAW)b); }
+OP ints add_products(ints sum, ints a, ints b) { return (ints)X86(add_epi32)((RAW)sum, X86(madd_epi16)((RAW)a, (RAW)b)); }
 #elif defined(__aarch64__)
 OP ints rounded(floats a) { return vcvtnq_s32_f32(a); }
+OP ints packed(ints a, ints b) { return (ints)vcombine_s16(vqmovn_s32(a), vqmovn_s32(b)); }
 OP ints add_products(ints sum, ints a, ints b) {
     return vmlal_s16(vmlal_s16(sum, vmovn_s32(a), vmovn_s32(b)), vshrn_n_s32(a, 16), vshrn_n_s32(b, 16));
 }

@@ -21,6 +21,7 @@ cdef extern from "vectors.h" nogil:
     ints smaller(ints, ints)
     ints larger(ints, ints)
     ints rounded(floats)
+    ints packed(ints, ints)
     floats to_floats(ints)
     ints repeated(const int16_t*, int)
     ints add_products(ints, ints, ints)

@@ -1,6 +1,6 @@
 """The rows that one node holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -62,6 +62,11 @@ def as_csr(rows: Matrix) -> Matrix:
 def each_entry_once(rows: Matrix) -> Matrix:
     if not hasattr(rows, "indptr") or is_on_disk(rows) or rows.has_canonical_format:
         return rows
+    # The check takes an entry for each column, which a very wide matrix may not afford.
+    if rows.shape[1] <= 16 * rows.nnz and not kernel().repeats_a_column(
+        rows.indptr, rows.indices, rows.shape[1]
+    ):
+        return rows
     rows = rows.copy()
     rows.sum_duplicates()
     return rows
@@ -94,6 +99,11 @@ def refuse_unusable(rows: Matrix, name: str, first_row: int = 0, threads: int = 
 def refuse_negative(weights: Floats, name: str, numbers: range | Integers) -> None:
     for row in np.flatnonzero(weights < 0)[:1]:
         raise InputError(f"{name} has a negative weight, {weights[row]:g}, at row {numbers[row]}")
+
+
+def for_kmeans(shard: Shard, spherical: bool, overwrite: bool = False) -> Shard:
+    shard = replace(shard, rows=each_entry_once(shard.rows))
+    return on_unit_sphere(shard, overwrite) if spherical else shard
 
 
 def on_unit_sphere(shard: Shard, overwrite: bool = False) -> Shard:

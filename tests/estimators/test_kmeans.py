@@ -38,10 +38,9 @@ def test_in_a_pipeline():
 )
 def test_any_layout_gives_the_same_result(convert):
     whole = np.round(ROWS * 10)
-    expected, found = (
-        GossipKMeans(4, random_state=0).fit(x).inertia_ for x in (whole, convert(whole))
-    )
-    assert found == expected
+    expected, found = (GossipKMeans(4, random_state=0).fit(x) for x in (whole, convert(whole)))
+    assert (found.labels_ == expected.labels_).all()
+    assert found.inertia_ == pytest.approx(expected.inertia_, 1e-14)
 
 
 def test_the_command_line_and_python_share_results(folder):

@@ -39,7 +39,7 @@ def problems(draw):
         rows *= draw(st.sampled_from([1e-12, 1, 1e12]))
     rows = rows.astype(dtype)
     centroids = rows[rng.integers(len(rows), size=draw(st.sampled_from([1, 2, 15, 16, 17, 100])))]
-    layout = draw(st.sampled_from([1e-3, 0.9, 5])), draw(st.sampled_from([4, 8, 16, 48]))
+    layout = draw(st.sampled_from([1e-3, 0.9, 5])), draw(st.sampled_from([4, 8, 16, 48, 112]))
     return rows, centroids.astype(float), layout, rng
 
 

@@ -6,6 +6,7 @@ import csv
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -182,10 +183,8 @@ def read_records(paths: list[str], form: str, needs_value: bool) -> Records:
         try:
             sample = list(itertools.islice(_tabbed(lines_of(path)), SAMPLE_LINES))
             separator = separator_of(sample)
-            first, (at_row, at_column, at_value) = _layout(
-                list(_fields(sample, separator)), separator
-            )
-            padding = [""] * (max(at_row, at_column, at_value) + 1)
+            first, places = _layout(list(_fields(sample, separator)), separator)
+            (at_row, at_column, at_value), padding = places, [""] * (max(places) + 1)
             for number, fields in _fields(_tabbed(lines_of(path)), separator):
                 if number < first:
                     continue
@@ -193,19 +192,31 @@ def read_records(paths: list[str], form: str, needs_value: bool) -> Records:
                 row, column, text = fields[at_row], fields[at_column], fields[at_value]
                 value = math.nan if text in ("", "{}") and not needs_value else _value(text)
                 if value is None or not (row and column) or len(row + column) > LONGEST_NAMES:
-                    line = separator.join(fields).strip(separator)[:60]
-                    raise InputError(f"{path}, line {number}: {line!r} is not `{form}`")
+                    raise InputError(
+                        f"{path}, line {number}: {_fault(fields, places, separator, form)}"
+                    )
                 rows.append(numbers[0].setdefault(row, len(numbers[0])))
                 columns.append(numbers[1].setdefault(column, len(numbers[1])))
                 values.append(value)
         except csv.Error as error:
             raise InputError(f"{path}, after line {number}: {error}") from error
+    spellings: dict[str, str] = {}  # an accent may be typed in two ways; the first stands for both
+    named = (
+        [spellings.setdefault(unicodedata.normalize("NFC", name), name) for name in seen]
+        for seen in numbers
+    )
     (row_names, row_places), (column_names, column_places) = (
-        np.unique(as_names(np.array(list(seen), str)), return_inverse=True) for seen in numbers
+        np.unique(as_names(np.array(names, str)), return_inverse=True) for names in named
     )
     return Records(
         row_names, column_names, row_places[rows], column_places[columns], np.array(values)
     )
+
+
+def _fault(fields: list[str], places: list[int], separator: str, form: str) -> str:
+    line = separator.join(fields).rstrip(separator)[:60]
+    empty = [f"; column {at} (counting from 0) is empty" for at in places if not fields[at]]
+    return f"{line!r} is not `{form}`" + "".join(empty[:1])
 
 
 def _value(text: str) -> float | None:

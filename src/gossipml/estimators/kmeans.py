@@ -20,10 +20,11 @@ from gossipml.data import results
 from gossipml.estimators.base import GossipEstimator
 from gossipml.estimators.inputs import GivenRows, network_for, to_shard
 from gossipml.gossip.group import Gossip
+from gossipml.kernels.nearest import nearest_labels
 from gossipml.runs import kmeans
 from gossipml.runs.predict import label_rows
 from gossipml.settings import KMeansSettings
-from gossipml.shard import each_entry_once, on_unit_sphere
+from gossipml.shard import Shard, for_kmeans
 
 
 @dataclass(eq=False, repr=False)
@@ -62,29 +63,30 @@ class GossipKMeans(
         self.inertia_ = contents.summary["inertia"]
         self._n_features_out, self.n_features_in_ = self.cluster_centers_.shape
 
-    def _label(self, X: Any, sample_weight: Any = None) -> tuple[Labels, float]:
+    def _to_label(
+        self, X: Any, sample_weight: Any = None, min_rows: int = 0
+    ) -> tuple[Shard, Floats, int]:
+        """The rows, the centroids and the thread count."""
         check_is_fitted(self)
         threads = self._local_threads()
         shard = to_shard(
-            self, X, sample_weight, reset=False, min_rows=0, threads=threads, sparse=True
+            self, X, sample_weight, reset=False, min_rows=min_rows, threads=threads, sparse=True
         )
         centroids = results.as_centroids(self.cluster_centers_, "cluster_centers_")
-        return label_rows(shard, centroids, self.spherical, threads)
+        return for_kmeans(shard, self.spherical), centroids, threads
 
     def predict(self, X: Any) -> Labels:
         """The label of each row's nearest centroid."""
-        return self._label(X)[0]
+        shard, centroids, threads = self._to_label(X)
+        return nearest_labels(shard.rows, centroids, threads)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from these rows to their nearest centroids."""
-        return -self._label(X, sample_weight)[1]
+        return -label_rows(*self._to_label(X, sample_weight))[1]
 
     def transform(self, X: Any) -> Floats:
         """The distance from each row to each centroid."""
-        check_is_fitted(self)
-        shard = to_shard(self, X, reset=False, sparse=True)
-        shard.rows = each_entry_once(shard.rows)
-        rows = (on_unit_sphere(shard) if self.spherical else shard).rows
+        rows = self._to_label(X, min_rows=1)[0].rows
         if is_sparse(rows):
             return euclidean_distances(rows.astype(float), self.cluster_centers_)
         centre = self.cluster_centers_.mean(0)  # the expanded form cancels far from the origin

@@ -20,10 +20,11 @@ from gossipml.arrays import (
     slices,
 )
 from gossipml.kernels import kernel
-from gossipml.kernels.threads import for_each, segments
+from gossipml.kernels.threads import for_each, in_order, segments
 
 GRID_SAMPLE = 1024
-DENSE_AT_ONCE = 32
+SMALL_CODEBOOK = 6144
+NARROW = 8  # columns; without bounds to use, such rows are swept against any codebook
 
 Search = Callable[..., Any]  # given rows and labels to fill, and perhaps `barred` and `distances`
 
@@ -61,10 +62,21 @@ def _lopsided(sample: Floats) -> bool:
 def group_size_for(rows: Rows, n_centroids: int) -> int:
     """How many centroids share a bound: enough to repay its upkeep and to cap its memory."""
     n_rows, width = rows.shape
+    if _is_small(n_centroids, width):
+        return _one_group(n_centroids)
     work = min(2048, max(512, 16 * width))  # the centroids x dimensions that a bound must stand for
     bytes_per_row = max(width * rows.itemsize / 2, 2**24 / max(n_rows, 1))
     most_groups = min(max(1, bytes_per_row // 2), 1024)
     return _possible_size(min(n_centroids, max(n_centroids / most_groups, work / width)))
+
+
+def _is_small(n_centroids: int, width: int) -> bool:
+    """Whether scoring all the centroids costs less than finding which to skip."""
+    return width <= kernel().SWEPT_WIDTH and n_centroids * (width + 4) <= SMALL_CODEBOOK
+
+
+def _one_group(n_centroids: int) -> int:
+    return _possible_size(max(n_centroids, 16))
 
 
 def _possible_size(at_least: float) -> int:
@@ -98,31 +110,41 @@ def grouped_codebook(rows: Rows, centroids: Floats) -> Any:
     return kernel().Codebook(grid_around(rows, centroids), centroids, order, group_size)
 
 
-def searcher(rows: Matrix, centroids: Matrix) -> Search:
+def searcher(rows: Matrix, centroids: Matrix, threads: int = 1) -> Search:
     """For searches that keep no bounds, in rows like these. Sparse rows may have sparse centroids."""
+    if is_sparse(centroids):  # too many to hold densely, so each search lays them out anew
+        return functools.partial(_search_sparse, lambda: _bands(centroids))
     if is_sparse(rows):
-        return functools.partial(_search_sparse, centroids)
+        return functools.partial(_search_sparse, list(_bands(centroids, threads)).copy)
     # Groups matter only to the few near ties.
     group_size = _possible_size(min(len(centroids), max(64, len(centroids) / 256)))
+    if _is_small(*centroids.shape) or centroids.shape[1] <= NARROW:
+        group_size = _one_group(len(centroids))
     codebook = kernel().Codebook(
         grid_around(rows, centroids), centroids, np.arange(len(centroids)), group_size
     )
     return functools.partial(kernel().search, codebook)
 
 
+def _bands(centroids: Matrix, threads: int = 1) -> Iterable[Any]:
+    def lay_out(some: slice) -> Any:
+        return kernel().Band(as_dense(part_of(centroids, some)), some.start)
+
+    return in_order(lay_out, slices(centroids.shape[0], kernel().BAND_SIZE), threads)
+
+
 def _search_sparse(
-    centroids: Matrix,
+    bands: Callable[[], Iterable[Any]],
     rows: Matrix,
     labels: Labels,
     barred: Labels | None = None,
     distances: Floats | None = None,
 ) -> None:
     distances = np.empty(len(labels)) if distances is None else distances
-    labels[:], distances[:], count = 0, np.inf, centroids.shape[0]
-    for some in slices(count, DENSE_AT_ONCE if is_sparse(centroids) else count):
-        dense = as_dense(part_of(centroids, some))
+    labels[:], distances[:] = 0, np.inf
+    for band in bands():
         kernel().sparse_search(
-            rows.indptr, rows.indices, rows.data, dense, some.start, labels, distances, barred
+            rows.indptr, rows.indices, rows.data, band, labels, distances, barred
         )
 
 
@@ -131,7 +153,7 @@ def nearest_labels(
 ) -> Held:
     """The label of each row's nearest centroid. `per_row` takes the search's `barred` and `distances`."""
     labels = np.empty(rows.shape[0], np.int32) if labels is None else labels
-    search = searcher(rows, centroids)
+    search = searcher(rows, centroids, threads)
 
     def label(part: slice) -> None:
         search(

@@ -22,9 +22,8 @@ def segments(rows: Matrix, n_centroids: int = 1) -> list[slice]:
     They depend on the shapes alone, so sums are added in one order at any thread count.
     """
     n_rows, width = rows.shape
-    if is_sparse(
-        rows
-    ):  # each piece lays the centroids out anew, which must cost little beside its rows
+    if is_sparse(rows):
+        # A piece may lay the centroids out anew, which must cost little beside its rows.
         count = math.ceil(rows.size / max(2**17, 16 * width))
         count = max(count + count % 2 * (rows.size > 2**16), math.ceil(n_rows / 2**17))
     else:

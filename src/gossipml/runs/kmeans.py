@@ -26,7 +26,7 @@ from gossipml.rules import record
 from gossipml.runs import reading, start, supervising, writing
 from gossipml.runs.holding import Holder
 from gossipml.settings import KMeansSettings
-from gossipml.shard import Shard, each_entry_once, on_unit_sphere
+from gossipml.shard import Shard, for_kmeans
 
 Report = Callable[[Iteration], None]
 
@@ -61,9 +61,7 @@ async def fit(
     owns_rows: bool = False,
 ) -> Fitted:
     meter = start.Meter(gossip)
-    shard = dataclasses.replace(shard, rows=each_entry_once(shard.rows))
-    if settings.spherical:
-        shard = on_unit_sphere(shard, overwrite=owns_rows)
+    shard = for_kmeans(shard, settings.spherical, overwrite=owns_rows)
     found = await kmeans(gossip, shard, settings, report if gossip.is_first else None)
     summary = await meter.stop() | {
         "n_rows": found.n_rows,

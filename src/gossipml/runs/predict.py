@@ -23,7 +23,7 @@ from gossipml.runs import applying, matrices, reading, writing
 from gossipml.runs.learn import classifier_in
 from gossipml.runs.matrices import Loaded
 from gossipml.runs.start import Meter
-from gossipml.shard import Shard, each_entry_once, on_unit_sphere
+from gossipml.shard import Shard, for_kmeans
 
 # From a shard and a thread count to the per-row data sets, and figures that add up over ranks.
 Applied = tuple[dict[str, Held], dict[str, float]]
@@ -40,13 +40,8 @@ class Predictor:
     load: Callable[..., Awaitable[Loaded]] = matrices.stored
 
 
-def label_rows(
-    shard: Shard, centroids: Floats, spherical: bool, threads: int, owns_rows: bool = False
-) -> tuple[Held, float]:
+def label_rows(shard: Shard, centroids: Floats, threads: int) -> tuple[Held, float]:
     """Each row's nearest centroid, and the weighted sum of squared distances."""
-    shard = dataclasses.replace(shard, rows=each_entry_once(shard.rows))
-    if spherical:
-        shard = on_unit_sphere(shard, overwrite=owns_rows)
     labels, distances = shard.room.empty(shard.n_rows, np.int32), shard.room.empty(shard.n_rows)
     nearest_labels(shard.rows, centroids, threads, labels, distances=distances)
     return labels, float(
@@ -79,7 +74,9 @@ def _clusters(stored: results.Contents) -> Predictor:
     centroids, spherical = stored.datasets["centroids"], stored.settings["spherical"]
 
     def apply(shard: Shard, threads: int) -> Applied:
-        labels, inertia = label_rows(shard, centroids, spherical, threads, owns_rows=True)
+        labels, inertia = label_rows(
+            for_kmeans(shard, spherical, overwrite=True), centroids, threads
+        )
         return {"labels": labels}, {"inertia": inertia}
 
     return Predictor(centroids.shape[1], len(centroids), apply)

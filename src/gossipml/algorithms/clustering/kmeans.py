@@ -144,7 +144,7 @@ def refuse_shapes(settings: KMeansSettings, n_rows: int, width: int) -> None:
 def memory_needed(settings: KMeansSettings, width: int, sparse: bool, threads: int) -> int:
     """Beside what grows with the rows: copies of the statistics, or the rows drawn for seeding."""
     draws_rows = isinstance(settings.init, str) and "++" in settings.init and not sparse
-    copies = 24 if draws_rows else 8 if sparse else 8 + 2 * threads
+    copies = 24 if draws_rows else 9 if sparse else 8 + 2 * threads
     return 8 * (width + 3) * (copies * int(settings.n_clusters) + 48 * threads * sparse)
 
 

@@ -1,6 +1,5 @@
 """One node's side of K-means: which of its rows belong to which centroid, and their sums."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -8,8 +7,8 @@ from collections.abc import Awaitable, Callable
 import numpy as np
 
 from gossipml.algorithms.clustering.passes import each_part
-from gossipml.algorithms.clustering.statistics import COUNT, ERROR, RESIDUAL, WEIGHT, no_statistics
-from gossipml.arrays import Floats, Labels, Matrix, is_sparse, part_of
+from gossipml.algorithms.clustering.statistics import COUNT, ERROR, WEIGHT, no_statistics
+from gossipml.arrays import Floats, Matrix, is_sparse, part_of
 from gossipml.disk import chunks
 from gossipml.kernels import kernel
 from gossipml.kernels.nearest import grouped_codebook, searcher
@@ -150,10 +149,8 @@ class SparseClusters(LocalClusters):
         self._distances = shard.room.empty(shard.n_rows)
 
     def _begin_pass(self, centroids: Floats) -> Floats:
-        self._find, self._counts = (
-            searcher(self.shard.rows, centroids),
-            np.zeros((len(centroids), 3)),
-        )
+        self._find = searcher(self.shard.rows, centroids, self.node.threads)
+        self._counts = np.zeros((len(centroids), 3))
         return self._counts
 
     def _search(self, part: slice) -> tuple[int, Floats | None]:
@@ -171,35 +168,25 @@ class SparseClusters(LocalClusters):
         return int(n_changed), np.column_stack(sums)
 
     async def _end_pass(self) -> None:
-        (count, width), threads = self.centroids.shape, self.node.threads
+        del self._find  # it holds a copy of the centroids
+        count, width = self.centroids.shape
         self._term = np.empty((count + 1, width + 3))
         self.statistics, self._term[-1] = self._term[:-1], 0
         self.statistics[:, WEIGHT:] = self._counts
-
-        def start(some: slice) -> None:
-            np.multiply(
-                self.centroids[some], -self._counts[some, :1], out=self.statistics[some, RESIDUAL]
-            )
-
-        def add(rows: Matrix, weights: Floats | None, labels: Labels, some: slice) -> None:
-            kernel().sparse_add(
-                rows.indptr,
-                rows.indices,
-                rows.data,
-                weights,
-                labels,
-                some.start,
-                self.statistics[some],
-            )
-
-        clusters = shares(count, count * width, threads)
-        for_each(start, clusters, threads)
         for part, rows in chunks(self.shard.rows):
-            for_each(
-                functools.partial(add, rows, self.shard.weights_of(part), self.labels[part]),
-                clusters,
-                threads,
-            )
+            self._add(rows, part)
+
+    def _add(self, rows: Matrix, part: slice) -> None:
+        labels, count, threads = self.labels[part], len(self.centroids), self.node.threads
+        members = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
+        firsts = np.append(0, np.bincount(labels, minlength=count).cumsum())
+        entries = rows.indptr, rows.indices, rows.data, self.shard.weights_of(part)
+
+        def add(some: slice) -> None:
+            own = firsts[some.start :], self.centroids[some], self.statistics[some]
+            kernel().sparse_add(*entries, members, *own, anew=part.start == 0)
+
+        for_each(add, shares(count, self.centroids.size + rows.size, threads), threads)
 
     def term(self) -> Floats:
         return self._term

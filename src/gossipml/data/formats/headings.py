@@ -64,7 +64,11 @@ def headings_in(
                 for field, below in zip(fields, kinds, strict=False)
                 if below == NUMBERS
             ]
-            if not is_full or NUMBERS in words or (TEXT not in words and set(fields) != {"-"}):
+            if (
+                not is_full
+                or NUMBERS in words
+                or (TEXT not in words and set(fields) - {""} != {"-"})
+            ):
                 break
             is_fuller = sum(map(bool, fields)) > sum(map(bool, names))
             names, doubtful = (fields, doubtful) if is_fuller else (names, [*doubtful, fields])
