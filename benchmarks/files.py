@@ -1,5 +1,6 @@
 """Reading, and streaming what does not fit. The files are in the system's cache."""
 
+import functools
 import json
 import statistics
 import sys
@@ -8,15 +9,11 @@ import time
 import h5py
 import numpy as np
 import workloads
-from processes import CORES, PEAK_MEMORY, SCRATCH, gossipml, run
+from processes import CORES, PEAK_MEMORY, SCRATCH, Ranks, run
 from tables import header, row, run_parts
 
-BARE = """
-import sys, time, h5py, numpy
-started = time.perf_counter()
-rows = numpy.load(sys.argv[1]) if sys.argv[1].endswith("npy") else h5py.File(sys.argv[1])["X"][:]
-print(time.perf_counter() - started)
-"""
+from gossipml.data.table import Table
+
 JOBS = {
     "kmeans": "kmeans {data} -k 256 --max-iter 20 --shift off",
     "learn": "learn {data} --target y --epochs 5",
@@ -27,37 +24,24 @@ JOBS = {
 
 def reading(flags):
     header(
-        "Seconds to read sift-256 and check its values",
-        "File",
-        "Bare",
-        "One thread",
-        "Ratio",
-        f"{CORES} threads",
-    )
+        "The least seconds to read sift-256; gossipml also checks its values",
+        "File", "Bare", "One thread", "Ratio", f"{CORES} threads",
+    )  # fmt: skip
+
+    def ours(path, threads):
+        table = Table.named(path)
+        out = np.empty((table.n_rows, table.width), table.dtype)
+        return list(table.blocks(range(table.n_rows), out, threads=threads))
+
     np.save(npy := f"{SCRATCH.name}/rows.npy", workloads.load("sift-256"))
-    for name, path in ("HDF5", workloads.path_of("sift-256")), (".npy", npy):
-        job = (
-            "kmeans",
-            path,
-            "-k",
-            1,
-            "--init",
-            "random",
-            "--max-iter",
-            1,
-            "-o",
-            "/dev/null",
-            "--threads",
-        )
-        times = [
-            [
-                float(run([sys.executable, "-c", BARE, path], 1)),
-                *(gossipml(*job, n)["read_seconds"] for n in (1, CORES)),
-            ]
-            for _ in range(2 * flags.repeats + 1)
-        ]
-        bare, one, many = np.median(times, axis=0)
-        row(name, f"{bare:.3f}", f"{one:.3f}", f"{one / bare:.2f}", f"{many:.3f}")
+    for name, path, bare in (
+        ("HDF5", str(workloads.path_of("sift-256")), lambda: workloads.load("sift-256")),
+        (".npy", npy, lambda: np.load(npy)),
+    ):
+        reads = bare, *(functools.partial(ours, path, threads) for threads in (1, CORES))
+        times = [[Ranks().timed(read)[1] for read in reads] for _ in range(3 * flags.repeats)]
+        plain, one, many = np.min(times, axis=0)  # what fresh memory costs can vary tenfold
+        row(name, f"{plain:.3f}", f"{one:.3f}", f"{one / plain:.2f}", f"{many:.3f}")
 
 
 def _timed(job, data, *more):

@@ -1,6 +1,7 @@
 """K-means beside its peers. Builds the workloads if need be, and prints Markdown tables."""
 
 import functools
+import itertools
 import json
 import statistics
 import sys
@@ -11,6 +12,10 @@ import workloads
 from contenders import TOOLS, predictor
 from processes import CORES, SCRATCH, Ranks, peak_megabytes, run, take_turns
 from tables import header, row, run_parts
+
+import gossipml
+from gossipml.algorithms.clustering.seeding import seed
+from gossipml.estimators.inputs import to_shard
 
 PEERS = ["scikit-learn", "faiss", "oneDAL", "SuperKMeans", "numpy+Allreduce"]
 
@@ -64,41 +69,42 @@ def defaults(flags):
         "Lead",
         "SSE ÷ scikit-learn's",
     )
-    for seed in range(flags.repeats):
-        (ours, theirs), errors = (found.values() for found in race(tools, "sift-256", seed, 1))
+    for number in range(flags.repeats):
+        (ours, theirs), errors = (found.values() for found in race(tools, "sift-256", number, 1))
         ratio = np.divide(*errors)
-        row(seed, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}×", f"{ratio:.5f}")
+        row(number, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}×", f"{ratio:.5f}")
+
+
+def _our_start(rows, count, random_state):
+    def program(gossip):
+        shard = to_shard(None, rows, threads=gossip.node.threads)
+        return seed(gossip, shard, "kmeans++", count, False, np.random.default_rng(random_state))
+
+    return gossipml.run(program)
 
 
 def seeding(flags):
-    """Ours is a whole fit of one iteration. Both starts are then taken to the end by plain Lloyd."""
+    """Each checks the rows first. Plain Lloyd then takes both starts on, for up to 100 iterations."""
     from sklearn.cluster import kmeans_plusplus
 
-    from gossipml import GossipKMeans
-
     header(
-        f"Seconds to seed on up to {flags.rows:,} rows in one process; means over {flags.repeats} seeds",
+        f"Seconds to seed in one process; means over {flags.repeats} seeds",
         "Workload", "gossipml", "scikit-learn's k-means++", "Lead", "Final SSE ÷ its",
     )  # fmt: skip
     for name in flags.workloads:
-        rows, found = workloads.load(name)[: flags.rows], []
+        rows, found = workloads.load(name), []
         count = len(workloads.start_for(name, rows))
-        for seed in range(flags.repeats):
-            model = GossipKMeans(count, shift="off", random_state=seed, max_iter=1)
-            _, ours = Ranks().timed(functools.partial(model.fit, rows))
-            (start, _), theirs = Ranks().timed(
-                functools.partial(kmeans_plusplus, rows, count, random_state=seed)
+        for number, draw in itertools.product(range(flags.repeats), (_our_start, kmeans_plusplus)):
+            drawn, seconds = Ranks().timed(
+                functools.partial(draw, rows, count, random_state=number)
             )
-            ends = [
-                model.set_params(init=init, max_iter=300).fit(rows).inertia_
-                for init in ("kmeans++", start)
-            ]
-            found.append([ours, theirs, *ends])
-        ours, theirs, our_error, their_error = np.mean(found, axis=0)
+            model = gossipml.GossipKMeans(count, init=drawn[0], shift="off", max_iter=100)
+            found.append([seconds, model.fit(rows).inertia_])
+        (ours, our_error), (theirs, their_error) = np.reshape(found, (-1, 2, 2)).mean(0)
         row(
             name,
             f"{ours:.2f}",
-            f"{theirs:.2f}",
+            f"{theirs:.1f}",
             f"{theirs / ours:.0f}×",
             f"{our_error / their_error:.4f}",
         )
@@ -192,7 +198,6 @@ def add_flags(parser):
         help="add -rotated for a rotated copy",
     )
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
-    parser.add_argument("--rows", type=int, default=200_000, help="for seeding")
     parser.add_argument("--iterations", type=int, default=20)
 
 

@@ -97,20 +97,31 @@ def squared_distances(const row_t[:, ::1] rows, const int32_t[::1] labels, const
     return result
 
 
+cdef inline bint all_within(const row_t* values, Py_ssize_t size, row_t limit) noexcept nogil:
+    """Without their signs, floats order as their bits do, with NaN last."""
+    cdef int32_t bits32, limit32, room32 = 0
+    cdef int64_t bits64, limit64, room64 = 0
+    cdef Py_ssize_t i
+    if row_t is float:
+        memcpy(&limit32, &limit, 4)
+        for i in range(size):
+            memcpy(&bits32, values + i, 4)
+            room32 |= limit32 - (bits32 & INT32_MAX)
+    elif row_t is double:
+        memcpy(&limit64, &limit, 8)
+        for i in range(size):
+            memcpy(&bits64, values + i, 8)
+            room64 |= limit64 - (bits64 & INT64_MAX)
+    return room32 >= 0 and room64 >= 0
+
+
 def first_unusable(const row_t[:, ::1] rows, double limit):
     """The flat position of the first value that is NaN or beyond +-limit, or -1."""
-    cdef Py_ssize_t i, start = 0, size = rows.shape[0] * rows.shape[1], found = -1
     cdef const row_t* values = &rows[0, 0]
-    cdef row_t highest = <row_t>limit
-    cdef int32_t n_usable
+    cdef Py_ssize_t found = -1
     with nogil:
-        while row_t is not uint8_t and start < size and found < 0:
-            n_usable = 0
-            for i in range(start, min(start + 4096, size)):
-                n_usable += (values[i] <= highest) & (values[i] >= -highest)
-            if n_usable < min(4096, size - start):
-                found = start
-                while -highest <= values[found] <= highest:
-                    found += 1
-            start += 4096
+        if not all_within(values, rows.shape[0] * rows.shape[1], <row_t>limit):
+            found = 0
+            while all_within(values + found, 1, <row_t>limit):
+                found += 1
     return found

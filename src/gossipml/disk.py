@@ -102,6 +102,21 @@ class DiskArray:
     def __setitem__(self, part: slice, values: Any) -> None:
         self[part][...] = values
 
+    @property
+    def is_verbatim(self) -> bool:
+        return all(
+            (each.step, each.dtype) == (self._row_bytes, self.dtype) for each in self._extents
+        )
+
+    def copy_usable(self, part: slice, out: Rows, limit: float) -> bool:
+        """Of verbatim rows. Tells whether all were there, and within +-limit."""
+        for span in self._spans(part.start, part.stop):
+            with _opened(span.file) as descriptor:
+                if not kernel().read_usable(descriptor, span.offset, out[: span.n_rows], limit):
+                    return False
+            out = out[span.n_rows :]
+        return True
+
     def gather(self, runs: Integers, out: Rows | None = None) -> Rows:
         """A copy of these runs of rows, each given by its start and stop."""
         starts, stops = runs.T

@@ -78,10 +78,13 @@ def lost_values(count: int, like: Rows) -> Rows:
     return np.full((count, *like.shape[1:]), missing, like.dtype)
 
 
+def largest_usable(values: Rows) -> float:
+    return min(MAX_MAGNITUDE, float(np.finfo(np.result_type(values, np.float32)).max))
+
+
 def refuse_unusable(rows: Matrix, name: str, first_row: int = 0, threads: int = 1) -> None:
     values = rows.data[:, None] if is_sparse(rows) else rows
-    limit = min(MAX_MAGNITUDE, float(np.finfo(np.result_type(values, np.float32)).max))
-    parts = segments(values)
+    limit, parts = largest_usable(values), segments(values)
     scans = in_order(lambda part: kernel().first_unusable(values[part], limit), parts, threads)
     for part, position in zip(parts, scans, strict=True):
         if position >= 0:

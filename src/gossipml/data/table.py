@@ -1,5 +1,6 @@
 """What DATA names: one data set, the files of a glob one after another, or a rank's own file."""
 
+import contextlib
 import dataclasses
 import glob
 import os
@@ -9,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.arrays import Integers, Matrix, Rows
+from gossipml.arrays import Integers, Matrix, Rows, pieces
 from gossipml.data import formats, hdf5
 from gossipml.data.stored import Stored, Wanted, stretches
 from gossipml.disk import DiskArray, Extent
 from gossipml.errors import InputError
 from gossipml.kernels.threads import in_order
 from gossipml.room import UNLIMITED
-from gossipml.shard import as_csr, each_entry_once, refuse_unusable
+from gossipml.shard import as_csr, each_entry_once, largest_usable, refuse_unusable
 
 RANK_FIELD = "{rank}"
+KERNEL_TYPES = (np.uint8, np.float32, np.float64)
 TABULAR = ("delimited", "parquet")
+COPIED_BYTES = 2**24
 BYTES_PER_ENTRY = 64  # while a sparse block is put together
 
 
@@ -181,6 +184,8 @@ class Table:
         checked: bool = True,
     ) -> Generator[Matrix, None, None]:
         """Those rows, a piece at a time, refusing unusable values. They also fill `out`, if it is given."""
+        if out is not None and not communicator and (yield from self._copied(rows, out, threads)):
+            return
         at = 0
         for part, own in self._overlaps(rows):
             first, own_out = own.start, None if out is None else out[at : at + len(own)]
@@ -201,6 +206,25 @@ class Table:
                 raise InputError(
                     f"{part} is cut short: it ends at row {first}, and claims {part.n_rows}"
                 )
+
+    def _copied(self, rows: range, out: Rows, threads: int) -> Generator[Rows, None, bool]:
+        """The quickest way, for rows stored as they are held. If it fails, the slower one says why."""
+        if (
+            not (array := self.in_place(rows))
+            or not array.is_verbatim
+            or out.dtype not in KERNEL_TYPES
+        ):
+            return False
+        parts, limit = pieces(out, COPIED_BYTES), largest_usable(out)
+        copies = in_order(lambda part: array.copy_usable(part, out[part], limit), parts, threads)
+        with contextlib.suppress(OSError):
+            for part, usable in zip(parts, copies, strict=True):
+                if not usable:
+                    break
+                yield out[part]
+            else:
+                return True
+        return False
 
     def _blocks_of(
         self,
