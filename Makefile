@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/gossipml demo -n 4
 
 test: install
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -n 2 $(PYTEST_FLAGS)
 
 lint: install
 	$(BIN)/python -m pip install --quiet import-linter mypy ruff
@@ -28,7 +28,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
-	for part in kmeans grid learning decomposition files; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in kmeans grid estimators learning decomposition files; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/gossipml/kernels/*.so

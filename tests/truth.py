@@ -91,3 +91,9 @@ def ratings(n_users=150, n_items=60, seed=0):
     full += rng.normal(0, 0.5, (n_users, 1)) + rng.normal(0, 0.5, n_items)
     users, items = np.divmod(rng.permutation(full.size)[: full.size // 2], n_items)
     return users, items, rng.normal(full[users, items], 0.1)
+
+
+def timeless(summary):
+    """Without what depends on the machine or on the moment."""
+    varying = "_seconds", "imbalance", "oversubscribed", "platform"
+    return {name: value for name, value in summary.items() if not name.endswith(varying)}

@@ -54,8 +54,7 @@ def test_mpirun_equals_the_simulator_bit_for_bit(n_ranks, transport):
         json.loads(done.stdout),
         summary(*KMEANS, "-o", "sim.h5", "--simulate", n_ranks),
     )
-    timeless = {"read_seconds": 0, "fit_seconds": 0, "virtual_seconds": 0}
-    assert real | timeless == simulated | timeless
+    assert truth.timeless(real) == truth.timeless(simulated)
     for name in "centroids", "labels", "history":
         assert truth.read("real.h5", name).tobytes() == truth.read("sim.h5", name).tobytes()
     assert_true_result("real.h5", ROWS, real["inertia"])

@@ -243,13 +243,14 @@ import os, sys
 from gossipml.cli.main import main
 from gossipml.runs import writing
 if os.environ["OMPI_COMM_WORLD_RANK"] == "0":
-    {} = lambda *_: os.kill(os.getpid(), 9)
+    for step in "{}".split():
+        exec(f"{{step}}; {{step}} = lambda *_: os.kill(os.getpid(), 9)")
 sys.exit(main(sys.argv[1:]))
 """
 
 
 @pytest.mark.launches
-@pytest.mark.parametrize("step", ["writing.write_rows", "os.replace"])
+@pytest.mark.parametrize("step", ["writing._write_in_turn writing._offsets", "os.replace"])
 def test_the_writer_dies_in_the_middle_of_writing(step):
     done = mpirun(
         3, [sys.executable, "-c", DYING_WRITER.format(step), *KMEANS[:-2]], surviving=True

@@ -58,8 +58,7 @@ def test_mpi_equals_the_simulator_bit_for_bit(settings):
     assert real.cluster_centers_.tobytes() == simulated.cluster_centers_.tobytes()
     assert real.history_.tobytes() == simulated.history_.tobytes()
     assert (real.labels_ == mine(simulated.labels_)).all()
-    timeless = {"fit_seconds": 0, "virtual_seconds": 0}
-    assert real.summary_ | timeless == simulated.summary_ | timeless
+    assert truth.timeless(real.summary_) == truth.timeless(simulated.summary_)
 
 
 @pytest.mark.parametrize("protocol", ["paced", "allreduce"])

@@ -26,12 +26,20 @@ SIMULATED = tuple(name for name, _, _ in declared(SimulatorSettings) if name != 
 LOCAL_RANKS = Rule("start N ranks on this machine", int, minimum=1, maximum=4096)
 
 
+class _BriefUsage(argparse.HelpFormatter):
+    """Only what a command needs; its options follow anyway."""
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: Any = None) -> None:
+        needed = [action for action in actions if action.required or not action.option_strings]
+        super().add_usage(usage, [*needed, argparse.Action([], "options", "?")], [], prefix)
+
+
 def add_command(
     commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]
 ) -> argparse.ArgumentParser:
     description = summary[0].upper() + summary[1:] + "."
     parser: argparse.ArgumentParser = commands.add_parser(
-        name, help=summary, description=description, allow_abbrev=False
+        name, help=summary, description=description, allow_abbrev=False, formatter_class=_BriefUsage
     )
     parser.set_defaults(command=run)
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")

@@ -79,6 +79,7 @@ def run_plot(flags: argparse.Namespace) -> None:
 def run_reproduce(flags: argparse.Namespace) -> None:
     refuse_ranks()
     from gossipml.studies import decomposition_slides, kmeans_paper, learning_slides
+    from gossipml.studies.simulating import Request
 
     def log(line: str) -> None:
         print(line, file=sys.stderr, flush=True)
@@ -88,7 +89,7 @@ def run_reproduce(flags: argparse.Namespace) -> None:
     summary: dict[str, Any] = {"files": []}
     for name in [settings.study or "kmeans"] if settings.study or flags.data else studies:
         files, table = studies[name].reproduce(
-            settings, flags.data, flags.labels, flags.output, log
+            Request(settings, flags.data, flags.labels, flags.output, log)
         )
         summary["files"] += files
         summary["runs" if name == "kmeans" else name] = table

@@ -173,11 +173,6 @@ class Gossip:
             self.node.push(child, tag, payload)
         return payload.reshape(-1)
 
-    async def announce_array(self, values: Floats | None) -> Floats:
-        """Like `announce`, where the others do not know the shape."""
-        shape = await self.announce(None if values is None else np.array(values.shape, float))
-        return (await self.announce(values)).reshape(shape.astype(int))
-
     async def announce_json(self, compute: Callable[[], Any]) -> Any:
         """What `compute` returns on the first member, which alone calls it."""
         return unpack_json(await self.announce(pack_json(compute()) if self.is_first else None))

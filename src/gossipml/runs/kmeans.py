@@ -42,8 +42,8 @@ async def join(node: Node, settings: KMeansSettings) -> tuple[Gossip, KMeansSett
     """Like `start.join`, with any given start as an array."""
     gossip, settings = await start.join(node, settings)
     if not (isinstance(settings.init, str) and settings.init in SEEDING_METHODS):
-        given = _given_start(settings.init) if gossip.is_first else None
-        settings = dataclasses.replace(settings, init=await gossip.announce_array(given))
+        (given,) = await gossip.announce_arrays(lambda: [_given_start(settings.init)])
+        settings = dataclasses.replace(settings, init=given)
     return gossip, settings
 
 

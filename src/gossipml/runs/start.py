@@ -49,8 +49,8 @@ async def join(node: Node, settings: Settings) -> tuple[Gossip, Settings]:
         raise InputError(f"pushes does not apply to the {settings.protocol} protocol")
     topology = settings.topology
     if mine["topology"] not in TOPOLOGIES:
-        topology = await everyone.announce_array(
-            _links(topology, node.n_nodes) if everyone.is_first else None
+        (topology,) = await everyone.announce_arrays(
+            lambda: [_links(settings.topology, node.n_nodes)]
         )
     settings = dataclasses.replace(settings, random_state=first["random_state"], topology=topology)
     return Gossip(node, settings), settings

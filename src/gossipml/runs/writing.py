@@ -13,6 +13,7 @@ from gossipml.algorithms.names import common_type
 from gossipml.arrays import Held, Integers, Rows, pieces, slices
 from gossipml.data import hdf5, results
 from gossipml.data.table import RANK_FIELD, for_rank
+from gossipml.errors import InputError
 from gossipml.gossip.aggregates import maximum
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import pack, unpack
@@ -64,6 +65,11 @@ def one_for_each(name: str) -> bool:
 def check_output(gossip: Gossip, name: str, inputs: list[str]) -> None:
     if name == os.devnull:
         return
+    if name.lower().endswith((".npy", ".csv", ".tsv")):
+        raise InputError(
+            f"a result is HDF5, so write it as out.h5; `gossipml convert out.h5:/labels -o {name}` "
+            "then takes out a part"
+        )
     path = for_rank(name, gossip.node.rank)
     if gossip.is_first or one_for_each(name):
         results.refuse_as_output(path, inputs)

@@ -1,6 +1,5 @@
 """The two tables of the slides, with one row on each simulated node."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from gossipml.arrays import Floats
 from gossipml.data import results
 from gossipml.errors import InputError
-from gossipml.network.node import Node
-from gossipml.network.simulator import Simulator
-from gossipml.runs import decompose, start
+from gossipml.gossip.group import Gossip
+from gossipml.runs import decompose
 from gossipml.runs.matrices import Loaded
-from gossipml.settings import MDSSettings, StudySettings, SVDSettings
+from gossipml.settings import MDSSettings, SVDSettings
 from gossipml.shard import Shard
 from gossipml.studies import figures
 from gossipml.studies.decomposition_plot import scree
+from gossipml.studies.simulating import Findings, Request, simulate
 
 # From Hegedűs, Ormándi and Jelasity, "Gossip-Based Machine Learning and Matrix Decomposition".
 DOCUMENTS_OF_TERMS = {
@@ -69,12 +68,13 @@ def cities() -> Floats:
 
 
 def _simulate(command: str, rows: Floats, settings: Any) -> tuple[results.Contents, Floats]:
-    async def program(node: Node) -> Any:
-        gossip, agreed = await start.join(node, settings)
-        shard = Shard(rows[node.rank : node.rank + 1], range(node.rank, node.rank + 1))
-        return await decompose.fit(command, gossip, Loaded(shard, len(rows)), agreed)
+    async def fit(gossip: Gossip, agreed: Any) -> Any:
+        own = range(gossip.place, gossip.place + 1)
+        return await decompose.fit(
+            command, gossip, Loaded(Shard(rows[own], own), len(rows)), agreed
+        )
 
-    found = Simulator(n_nodes=len(rows)).run(program)
+    found = simulate(len(rows), settings, fit)
     return found[0][0], np.concatenate([own["embedding"] for _, own in found])
 
 
@@ -84,19 +84,13 @@ def _named_points(axes: Any, points: Floats, names: Any, colour: str) -> None:
         axes.annotate(name, point, (3, 2), textcoords="offset points", fontsize=7, color=colour)
 
 
-def reproduce(
-    settings: StudySettings,
-    data: str | None,
-    labels: str | None,
-    folder: str,
-    log: Callable[[str], None],
-) -> tuple[list[str], list[dict[str, Any]]]:
-    if data:
+def reproduce(request: Request) -> Findings:
+    if request.data:
         raise InputError("the decomposition study is of the slides' tables, and takes no DATA")
     picture, numbers = figures.in_folder(
-        folder, f"decomposition.{settings.format}", "decomposition.csv"
+        request.folder, f"decomposition.{request.settings.format}", "decomposition.csv"
     )
-    seed, table = settings.random_state, list[dict[str, Any]]()
+    seed, table = request.settings.random_state, list[dict[str, Any]]()
     with figures.panels(picture, 2, 2, "The slides' tables, a row on each simulated node") as (
         topics,
         terms,
@@ -122,7 +116,7 @@ def reproduce(
                         "residual": run.summary["residual"],
                     }
                 )
-                log(f"decomposition, {name}, {protocol}: within an angle of {angle:.1g}")
+                request.log(f"decomposition, {name}, {protocol}: within an angle of {angle:.1g}")
                 scree(axes, "singular value", values, marker, label=protocol, markersize=9)
             axes.set_title(f"SVD of the {name}")
             axes.legend()

@@ -9,14 +9,14 @@ import numpy as np
 from gossipml.arrays import Rows
 from gossipml.errors import InputError
 from gossipml.gossip import theory
-from gossipml.network.node import Node
-from gossipml.network.simulator import Simulator
+from gossipml.gossip.group import Gossip
 from gossipml.partition import deal
 from gossipml.runs import kmeans
 from gossipml.runs.reading import Sources
 from gossipml.settings import KMeansSettings, StudySettings
 from gossipml.shard import Shard
 from gossipml.studies import figures
+from gossipml.studies.simulating import Findings, Request, simulate
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,11 @@ class Study:
         settings = KMeansSettings(random_state=self.settings.random_state, **usual | choices)
         ends = np.cumsum([len(rows) for rows in shards])
 
-        async def program(node: Node) -> kmeans.Fitted:
-            gossip, agreed = await kmeans.join(node, settings)
-            rows, end = shards[node.rank], ends[node.rank]
+        async def fit(gossip: Gossip, agreed: KMeansSettings) -> kmeans.Fitted:
+            rows, end = shards[gossip.place], ends[gossip.place]
             return await kmeans.fit(gossip, Shard(rows, range(end - len(rows), end)), agreed)
 
-        return Simulator(n_nodes=len(shards)).run(program)[0]
+        return simulate(len(shards), settings, fit, kmeans.join)[0]
 
     def history(self, figure: int, name: str, shards: list[Rows], **choices: Any) -> Any:
         contents = self.fit(shards, measure=True, **choices).contents
@@ -221,18 +220,12 @@ def figure_4(study: Study, path: str) -> None:
         pushes.legend()
 
 
-def reproduce(
-    settings: StudySettings,
-    data: str | None,
-    labels: str | None,
-    folder: str,
-    log: Callable[[str], None],
-) -> tuple[list[str], list[dict[str, Any]]]:
-    study = Study(settings, log)
-    if data:
-        _read_rows(study, data, labels)
-    names = [f"figure-{number}.{settings.format}" for number in (1, 2, 3, 4)]
-    *paths, numbers = figures.in_folder(folder, *names, "figures.csv")
+def reproduce(request: Request) -> Findings:
+    study = Study(request.settings, request.log)
+    if request.data:
+        _read_rows(study, request.data, request.labels)
+    names = [f"figure-{number}.{request.settings.format}" for number in (1, 2, 3, 4)]
+    *paths, numbers = figures.in_folder(request.folder, *names, "figures.csv")
     for draw, path in zip((figure_1, figure_2, figure_3, figure_4), paths, strict=True):
         draw(study, path)
     figures.write_table(numbers, study.table)

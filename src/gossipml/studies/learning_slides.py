@@ -1,20 +1,17 @@
 """The protocols of gossip learning side by side, on even and on skewed shards."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from gossipml.algorithms.learning.train import Examples
 from gossipml.data import results
 from gossipml.errors import InputError
-from gossipml.network.node import Node
-from gossipml.network.simulator import Simulator
+from gossipml.gossip.group import Gossip
 from gossipml.partition import deal
-from gossipml.runs import learn, start
+from gossipml.runs import learn
 from gossipml.runs.reading import Sources
-from gossipml.settings import LearnSettings, StudySettings
+from gossipml.settings import LearnSettings
 from gossipml.studies import figures, learning_plot
+from gossipml.studies.simulating import Findings, Request, simulate
 
 PROTOCOLS = "paced", "allreduce", "merge", "walk"
 SHARDS = {"iid": "even shards", "label": "shards by class"}
@@ -30,29 +27,24 @@ def overlapping_classes(seed: int) -> Examples:
 
 
 def _simulate(shards: list[Examples], test: Examples, settings: LearnSettings) -> results.Contents:
-    async def program(node: Node) -> results.Contents:
-        gossip, agreed = await start.join(node, settings)
-        return await learn.fit(gossip, shards[node.rank], agreed, test)
+    async def fit(gossip: Gossip, agreed: LearnSettings) -> results.Contents:
+        return await learn.fit(gossip, shards[gossip.place], agreed, test)
 
-    return Simulator(n_nodes=len(shards)).run(program)[0]
+    return simulate(len(shards), settings, fit)[0]
 
 
-def reproduce(
-    settings: StudySettings,
-    data: str | None,
-    labels: str | None,
-    folder: str,
-    log: Callable[[str], None],
-) -> tuple[list[str], list[dict[str, Any]]]:
-    seed, n_nodes = settings.random_state, N_NODES[settings.size]
-    if data and not labels:
+def reproduce(request: Request) -> Findings:
+    seed, n_nodes = request.settings.random_state, N_NODES[request.settings.size]
+    if request.data and not request.labels:
         raise InputError("the learning study needs DATA's --labels")
     whole = (
-        learn.read_whole(Sources(data, labels=labels))[0]
-        if data and labels
+        learn.read_whole(Sources(request.data, labels=request.labels))[0]
+        if request.data and request.labels
         else overlapping_classes(seed)
     )
-    picture, numbers = figures.in_folder(folder, f"learning.{settings.format}", "learning.csv")
+    picture, numbers = figures.in_folder(
+        request.folder, f"learning.{request.settings.format}", "learning.csv"
+    )
     order = np.random.default_rng(seed).permutation(len(whole.labels))
     held_out, kept = np.split(order, [min(len(order) // 5 + 1, 5000)])
     test, table = Examples(whole.rows[held_out], whole.labels[held_out]), []
@@ -72,7 +64,9 @@ def reproduce(
                     {"shards": partition, "protocol": protocol, "nodes": n_nodes}
                     | {name: run.summary[name] for name in kept_figures}
                 )
-                log(f"learning, {title}, {protocol}: accuracy {run.summary['accuracy']:.4f}")
+                request.log(
+                    f"learning, {title}, {protocol}: accuracy {run.summary['accuracy']:.4f}"
+                )
             for axes in pair:
                 axes.set_title(title)
         panels[0].legend()

@@ -14,13 +14,13 @@ from gossipml.shard import Shard
 
 async def consensus_of(gossip: Gossip, clusters: LocalClusters) -> Floats:
     """The true means of the clusters that the nodes have formed, each by its own codebook (Eq. 4)."""
-    origin = await gossip.announce_array(clusters.centroids if gossip.is_first else None)
+    (origin,) = await gossip.announce_arrays(lambda: [clusters.centroids])
     return means(origin, await gossip.exact_total(clusters.about(origin)))
 
 
 async def mean_codebook(gossip: Gossip, clusters: LocalClusters) -> Floats:
     """The nodes' centroids, each weighted by the rows that it holds there."""
-    origin = await gossip.announce_array(clusters.centroids if gossip.is_first else None)
+    (origin,) = await gossip.announce_arrays(lambda: [clusters.centroids])
     term = clusters.statistics.copy()
     term[:, RESIDUAL] = term[:, WEIGHT, None] * (clusters.centroids - origin)
     return means(origin, await gossip.exact_total(term))
