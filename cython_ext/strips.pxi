@@ -43,15 +43,17 @@ cdef inline void fill_slab_row(double* target, const row_t* row, const row_t* up
     memset(target + length, 0, (round_up(length, TILE) - length) * sizeof(double))
 
 
-def add_dense_product(const row_t[:, :] rows, const double[::1] shift, bint squared, bint transposed,
+def dense_product(const row_t[:, :] rows, const double[::1] shift, bint squared, bint transposed,
                       const double[:, :, ::1] block, double[:, ::1] out):
-    """out += A block, or A' block, where A is rows - shift or rows^2 - shift.
+    """out = A block, or out += A' block, where A is rows - shift or rows^2 - shift.
 
-    Each row is contiguous. The block comes strip by strip, and `out` has whole strips and slabs.
+    Each row is contiguous. The block comes strip by strip. For A', `out` has whole strips and slabs.
     """
     cdef double slab[SLAB_ROWS * SLAB_COLUMNS]
-    cdef Py_ssize_t top = 0, left, i, strip, height, length
-    cdef Py_ssize_t n_rows = rows.shape[0], n_columns = rows.shape[1], width = out.shape[1]
+    cdef Py_ssize_t top = 0, left, i, j, strip, height, length
+    cdef Py_ssize_t n_rows = rows.shape[0], n_columns = rows.shape[1], width = block.shape[0] * STRIP
+    cdef list memory = []
+    cdef double* sums = <double*>aligned_zeros(memory, SLAB_ROWS * width * sizeof(double))
     cdef bint last
     with nogil:
         while top < n_rows:
@@ -73,6 +75,11 @@ def add_dense_product(const row_t[:, :] rows, const double[::1] shift, bint squa
                     else:
                         for i in range(SLAB_ROWS // TILE):
                             add_tile(slab + i * TILE * SLAB_COLUMNS, SLAB_COLUMNS, 1, length,
-                                     &block[strip, left, 0], &out[top + i * TILE, strip * STRIP], width)
+                                     &block[strip, left, 0], sums + i * TILE * width + strip * STRIP, width)
                 left += length
+            if not transposed:
+                for j in range(out.shape[1]):
+                    for i in range(height):
+                        out[top + i, j] = sums[i * width + j]
+                memset(sums, 0, SLAB_ROWS * width * sizeof(double))
             top += height

@@ -54,6 +54,7 @@ CASES = {
     "rows.h5 --columns 1": "are for CSV, TSV and Parquet",
     "rows.h5 --memory lots": "must be a size such as",
     "synthetic:100000x1000 -k 10000 --memory 1G": "a rank would need 1.8 GiB of memory for its model",
+    "rows.h5 -o labels.csv": "`gossipml convert out.h5:/labels -o labels.csv` then",
     "rows.h5 -k 0": "argument -k: must be a whole number from 1",
     "rows.h5 -k 41": "41 clusters of 40 rows",
     "rows.h5 --tol -1": "argument --tol",

@@ -21,15 +21,16 @@ def _dense_product(
 ) -> Floats:
     length, count = rows.shape[transposed], vectors.shape[1]
     block = _in_strips(vectors)
-    out = np.zeros((length + kernel().SLAB_HEIGHT, len(block) * kernel().STRIP_COLUMNS))
+    padded = length + kernel().SLAB_HEIGHT, len(block) * kernel().STRIP_COLUMNS
+    out = np.zeros(padded) if transposed else np.empty((length, count))
     shifts = np.zeros(rows.shape[1]) if shift is None else shift
 
     def multiply(part: slice) -> None:
         own = (rows[:, part], shifts[part]) if transposed else (rows[part], shifts)
-        kernel().add_dense_product(*own, squared, transposed, block, out[part.start :])
+        kernel().dense_product(*own, squared, transposed, block, out[part.start :])
 
     for_each(multiply, shares(length, rows.size, threads, kernel().SLAB_HEIGHT), threads)
-    return out[:length, :count]
+    return out[:length, :count] if transposed else out
 
 
 def times(

@@ -20,7 +20,7 @@ def whitening(variance: Floats) -> Floats:
 
 def embed(stored: Contents, shard: Shard, threads: int = 1) -> Floats:
     command, datasets, rows = stored.command, stored.datasets, shard.rows
-    numbers = shard.numbers_of(slice(None))
+    numbers = shard.numbers
     if command == "lsi":
         rows = terms.weighted(rows, numbers, datasets["idf"], stored.settings["weighting"])
     if command in ("mds", "spectral"):

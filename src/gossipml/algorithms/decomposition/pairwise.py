@@ -29,7 +29,7 @@ class Embedded:
     mean: Floats | None = None
 
 
-def refuse_negative_entries(rows: Matrix, numbers: Integers, noun: str) -> None:
+def refuse_negative_entries(rows: Matrix, numbers: range | Integers, noun: str) -> None:
     if rows.size and (rows.data if is_sparse(rows) else rows).min() < 0:
         row, column = divmod(int(rows.argmin()), rows.shape[1])
         raise InputError(

@@ -36,7 +36,7 @@ def count_terms(documents: Iterable[str]) -> tuple[Matrix, Rows]:
     return counts, np.array(list(numbers), str)
 
 
-def _each_once(counts: Matrix, numbers: Integers) -> Matrix:
+def _each_once(counts: Matrix, numbers: range | Integers) -> Matrix:
     counts = as_csr(counts).astype(float)
     counts.sum_duplicates()
     counts.eliminate_zeros()
@@ -59,7 +59,7 @@ async def inverse_frequencies(
     )
 
 
-def weighted(counts: Matrix, numbers: Integers, idf: Floats, weighting: str) -> Matrix:
+def weighted(counts: Matrix, numbers: range | Integers, idf: Floats, weighting: str) -> Matrix:
     """Under tf-idf each row has length 1."""
     rows = _each_once(counts, numbers)
     rows.data *= idf[rows.indices]

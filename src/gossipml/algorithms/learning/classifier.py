@@ -38,6 +38,8 @@ class Classifier:
         return scores
 
     def labels(self, scores: Floats) -> Rows:
+        if len(self.classes) == 2:  # numpy reduces short rows slowly
+            return self.classes.take((scores[:, 1] > scores[:, 0]).view(np.uint8))
         return self.classes[scores.argmax(1)]
 
 
