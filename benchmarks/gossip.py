@@ -39,7 +39,7 @@ def stored(rows):
     return f"{SCRATCH.name}/rows.h5"
 
 
-def paper():
+def paper(flags):
     header(
         "A different law on each simulated node; 100,000 × 8, K = 32, no shifting",
         "N",
@@ -87,7 +87,7 @@ def paper():
             )
 
 
-def asynchronous():
+def asynchronous(flags):
     header(
         "async on skewed shards, 20 seeds, K = 32",
         "Network",
@@ -116,7 +116,7 @@ def asynchronous():
         row(f"`{where[0]} {where[1]}`", f"{max(gains):.0e}", max(counts))
 
 
-def faults():
+def faults(flags):
     header(
         "100 simulated nodes with 50% loss and delays of 1-10 rounds",
         "Protocol",
@@ -133,7 +133,7 @@ def faults():
         row(protocol, f"{error:.0e}", f"{inertia / lossless - 1:.0e}")
 
 
-def simulator():
+def simulator(flags):
     twenty = ["--max-iter", 20, "--tol", 0, "--shift", "off", "--seed", 0]
     header(
         "1000 simulated nodes, 1M × 128 SIFT, K = 64, 20 iterations", "Start", "Seconds", "Peak MB"

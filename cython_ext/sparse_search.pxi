@@ -13,35 +13,31 @@ cdef double CANCELLED = 1e-6  # of |x|^2: a smaller distance has lost too many d
 cdef class Band:
     """Up to BAND_SIZE centroids, laid out by column."""
     cdef double* entries
-    cdef public double norms[BAND]
+    cdef double norms[BAND]
     cdef Py_ssize_t first_label, count, stride
-    cdef double[::1] memory
+    cdef object memory
 
-    def __init__(self, Py_ssize_t count, Py_ssize_t width, Py_ssize_t first_label):
+    def __init__(self, const double[:, ::1] centroids, Py_ssize_t first_label):
+        cdef Py_ssize_t start = 0, c, d, length, width = centroids.shape[1], count = centroids.shape[0]
+        cdef Py_ssize_t stride = round_up(count, LINE)
+        cdef double[::1] memory = np.empty(width * stride + LINE)
+        cdef double* entries = <double*>round_up(<Py_ssize_t>&memory[0], 64)
+        cdef const double* stretch
         if count > BAND:
             raise ValueError("too many centroids for a band")
-        self.first_label, self.count, self.stride = first_label, count, round_up(count, LINE)
-        self.memory = np.empty(width * self.stride + LINE)
-        self.entries = <double*>round_up(<Py_ssize_t>&self.memory[0], 64)
-
-    def fill(self, const double[:, ::1] centroids, columns):
-        """Take a slice of the columns. Gives their part of `norms`."""
-        cdef Py_ssize_t start = columns.start, stop = columns.stop, stride = self.stride, c, d, length
-        cdef double* entries = self.entries
-        cdef const double* stretch
-        result = np.zeros(BAND)
-        cdef double[::1] norms = result
+        self.memory, self.entries, self.first_label, self.count, self.stride = memory, entries, first_label, count, stride
         with nogil:
-            while start < stop:  # a stretch at a time, which stays in the first cache
-                length = min(64, stop - start)
+            for c in range(BAND):
+                self.norms[c] = 0 if c < count else INFINITY
+            while start < width:  # a stretch at a time, which stays in the first cache
+                length = min(64, width - start)
                 memset(entries + start * stride, 0, length * stride * sizeof(double))
-                for c in range(self.count):
+                for c in range(count):
                     stretch = &centroids[c, start]
                     for d in range(length):
                         entries[(start + d) * stride + c] = stretch[d]
-                    norms[c] += dot_doubles(stretch, stretch, length)
+                    self.norms[c] += dot_doubles(stretch, stretch, length)
                 start += 64
-        return result
 
 
 cdef inline double careful_distance(const index_t* columns, const real_t* values, Py_ssize_t count,

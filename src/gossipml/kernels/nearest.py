@@ -127,13 +127,10 @@ def searcher(rows: Matrix, centroids: Matrix, threads: int = 1) -> Search:
 
 
 def _bands(centroids: Matrix, threads: int = 1) -> Iterable[Any]:
-    count, width = centroids.shape
-    stretches = slices(width, math.ceil(width / min(8, 2 * math.ceil(width / 2**16))))
-    for some in slices(count, kernel().BAND_SIZE):
-        band = kernel().Band(some.stop - some.start, width, some.start)
-        fill = functools.partial(band.fill, as_dense(part_of(centroids, some)))
-        band.norms = sum(in_order(fill, stretches, threads if width > 4096 else 1))
-        yield band
+    def lay_out(some: slice) -> Any:
+        return kernel().Band(as_dense(part_of(centroids, some)), some.start)
+
+    return in_order(lay_out, slices(centroids.shape[0], kernel().BAND_SIZE), threads)
 
 
 def _search_sparse(
