@@ -16,7 +16,9 @@ def main():
     for axes, cells in zip(figure.subplots(1, len(rows), sharey=True), rows, strict=True):
         found = dict(zip(names, cells, strict=True))
         seconds = [float(found[tool]) for tool in TOOLS]
-        axes.bar_label(axes.barh(TOOLS, seconds, color=["C0"] + ["0.75"] * 5), padding=2, size=8)
+        axes.bar_label(
+            axes.barh(TOOLS, seconds, color=["C0"] + ["0.75"] * 5), fmt="%.2f", padding=2, size=8
+        )
         axes.set(
             title=f"{found['Workload']}: {found['Lead']}", xticks=[], xlim=(0, 1.3 * max(seconds))
         )
