@@ -65,6 +65,16 @@ def test_what_is_no_rating_is_named(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_an_empty_field_is_named_by_line_and_column(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: .*column 2 \(counting from 0\) is empty"):
+        read(tmp_path, "1,10,4\n2,10,\n2,11,3\n")
+
+
+def test_an_accent_typed_in_two_ways_is_one_name(tmp_path):
+    records = read(tmp_path, "Zo\u00eb,bob\nann,Zoe\u0308\nann,bob\n", False)
+    assert entries.adjacency(records, "edges")[1].tolist() == ["Zo\u00eb", "ann", "bob"]
+
+
 @pytest.mark.parametrize("heading", ["", "Source,Target\n", "Friends\n\nfrom,to\n", "Friends\n"])
 def test_edges_between_names(tmp_path, heading):
     records = read(tmp_path, heading + 'ann,bob\nbob,"Lee, C"\nbob,ann\nann,"Lee, C"\n', False)
