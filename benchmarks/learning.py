@@ -4,7 +4,7 @@ import workloads
 from processes import CORES, SCRATCH, gossipml, take_turns
 from tables import header, row, run_parts
 
-from gossipml.settings import MODELS
+from gossipml.settings.algorithms import MODELS
 
 EPOCHS = 5
 OURS = {f"{CORES} ranks": CORES, "one process": 1}

@@ -11,7 +11,7 @@ from gossipml import Simulator
 from gossipml.cli.main import main
 from gossipml.gossip.group import Gossip
 from gossipml.network.launcher import launch_command
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 SECONDS = 120
 # Parallel h5py starts MPI in this process, and a child must not inherit the variables that it sets.

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from gossipml.arrays import Integers
 from gossipml.errors import InputError
 from gossipml.rules import check
-from gossipml.settings import PartitionSettings
+from gossipml.settings.running import PartitionSettings
 from gossipml.shard import block
 
 MAX_CLASSES = 10_000

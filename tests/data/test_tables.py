@@ -15,7 +15,7 @@ from gossipml import InputError
 from gossipml.data import lines
 from gossipml.data.stored import Wanted
 from gossipml.data.table import Table
-from gossipml.settings import InputSettings
+from gossipml.settings.running import InputSettings
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -10,7 +10,7 @@ from gossipml.gossip import aggregates
 from gossipml.gossip.free import FreeSum
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import MAX_OFFERS
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 ROWS = truth.blobs(900, 3, 8)
 START = truth.some_rows(ROWS, 8)

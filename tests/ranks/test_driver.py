@@ -11,7 +11,7 @@ from gossipml.errors import InputError, PeerError
 from gossipml.gossip.group import Gossip
 from gossipml.network.cores import allowed_cores
 from gossipml.network.mpi import MpiNetwork
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 pytestmark = pytest.mark.mpi(min_size=2)
 WORLD = MPI.COMM_WORLD

@@ -13,7 +13,7 @@ from gossipml.cli.flags import (
     sources_from,
 )
 from gossipml.rules import gather
-from gossipml.settings import AGGREGATES, GossipSettings
+from gossipml.settings.algorithms import AGGREGATES, GossipSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program

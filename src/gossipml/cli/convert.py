@@ -6,7 +6,7 @@ from typing import Any
 from gossipml.cli import report
 from gossipml.cli.flags import DATA_HELP, add_command, add_settings, refuse_ranks
 from gossipml.rules import gather
-from gossipml.settings import InputSettings
+from gossipml.settings.running import InputSettings
 
 
 def add_commands(commands: Any) -> None:

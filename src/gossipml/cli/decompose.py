@@ -18,7 +18,7 @@ from gossipml.cli.flags import (
 )
 from gossipml.errors import InputError
 from gossipml.rules import Rule, gather
-from gossipml.settings import (
+from gossipml.settings.algorithms import (
     FactorizationSettings,
     LSISettings,
     MDSSettings,

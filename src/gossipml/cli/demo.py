@@ -7,7 +7,7 @@ from gossipml.cli import report
 from gossipml.cli.flags import add_command, add_network, add_settings, run_job
 from gossipml.cli.kmeans import describe
 from gossipml.rules import gather
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program

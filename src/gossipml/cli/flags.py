@@ -12,7 +12,12 @@ from gossipml.network import signals
 from gossipml.network.launcher import launch
 from gossipml.network.world import STATUS_FILE, launched_size, mpi_world
 from gossipml.rules import Rule, declared, gather
-from gossipml.settings import InputSettings, PartitionSettings, RecoverySettings, SimulatorSettings
+from gossipml.settings.running import (
+    InputSettings,
+    PartitionSettings,
+    RecoverySettings,
+    SimulatorSettings,
+)
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program, Result

@@ -14,7 +14,7 @@ from gossipml.cli.flags import (
     sources_from,
 )
 from gossipml.rules import gather
-from gossipml.settings import KMeansSettings
+from gossipml.settings.algorithms import KMeansSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program

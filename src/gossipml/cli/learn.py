@@ -17,7 +17,8 @@ from gossipml.cli.flags import (
 )
 from gossipml.errors import InputError
 from gossipml.rules import gather
-from gossipml.settings import InputSettings, LearnSettings, PartitionSettings
+from gossipml.settings.algorithms import LearnSettings
+from gossipml.settings.running import InputSettings, PartitionSettings
 
 if TYPE_CHECKING:
     from gossipml.algorithms.learning.curve import Point

@@ -13,7 +13,7 @@ from gossipml.cli.flags import (
     run_job,
     sources_from,
 )
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 if TYPE_CHECKING:
     from gossipml.network.node import Program

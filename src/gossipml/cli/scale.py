@@ -10,7 +10,7 @@ from gossipml.cli import report
 from gossipml.cli.flags import add_command, add_settings, refuse_ranks
 from gossipml.errors import FAILED, InputError
 from gossipml.rules import gather
-from gossipml.settings import ScaleSettings
+from gossipml.settings.studies import ScaleSettings
 
 if TYPE_CHECKING:
     from gossipml.studies.scaling.points import Point, Study

@@ -7,7 +7,7 @@ from typing import Any
 from gossipml.cli import report
 from gossipml.cli.flags import DATA_HELP, add_command, add_settings, refuse_ranks
 from gossipml.rules import gather
-from gossipml.settings import STUDIES, BoundSettings, StudySettings
+from gossipml.settings.studies import STUDIES, BoundSettings, StudySettings
 
 
 def add_commands(commands: Any) -> None:

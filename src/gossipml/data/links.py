@@ -8,7 +8,7 @@ import numpy as np
 
 from gossipml.arrays import Integers
 from gossipml.errors import InputError
-from gossipml.settings import TOPOLOGIES
+from gossipml.settings.algorithms import TOPOLOGIES
 
 MAX_BYTES = 2**27
 _SEPARATOR = re.compile(r"->|--|[\s,;|]")

@@ -19,7 +19,7 @@ from gossipml.data import hdf5
 from gossipml.data.table import Table, split_name
 from gossipml.disk import in_words, is_on_disk
 from gossipml.errors import InputError
-from gossipml.settings import MAX_CODEBOOK
+from gossipml.settings.algorithms import MAX_CODEBOOK
 from gossipml.shard import refuse_unusable
 
 FORMAT_VERSION = 1

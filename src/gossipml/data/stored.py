@@ -10,7 +10,7 @@ import numpy as np
 
 from gossipml import arrays
 from gossipml.errors import InputError
-from gossipml.settings import InputSettings
+from gossipml.settings.running import InputSettings
 from gossipml.shard import working_type
 
 MOST_LISTED = 12

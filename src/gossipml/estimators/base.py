@@ -18,7 +18,7 @@ from gossipml.network.node import Node, Result
 from gossipml.network.world import in_mpi_job
 from gossipml.rules import gather
 from gossipml.runs import start
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 
 @dataclass(eq=False, repr=False)

@@ -19,7 +19,7 @@ from gossipml.estimators.base import GossipEstimator
 from gossipml.estimators.inputs import GivenRows, network_for, to_shard
 from gossipml.gossip.group import Gossip
 from gossipml.runs import learn
-from gossipml.settings import LearnSettings
+from gossipml.settings.algorithms import LearnSettings
 
 
 def _labels_for(X: Any, y: Any, name: str) -> Rows:

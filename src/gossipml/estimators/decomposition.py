@@ -18,7 +18,7 @@ from gossipml.gossip.group import Gossip
 from gossipml.network.simulator import Simulator
 from gossipml.runs import applying, decompose
 from gossipml.runs.matrices import Loaded
-from gossipml.settings import LSISettings, PCASettings, SVDSettings
+from gossipml.settings.algorithms import LSISettings, PCASettings, SVDSettings
 
 # A matrix, the names of its rows and those of its columns, if they have any.
 Named = tuple[Matrix, Rows | None, Rows | None]

@@ -15,7 +15,7 @@ from gossipml.errors import InputError
 from gossipml.estimators.decomposition import GossipSVD, Named
 from gossipml.estimators.inputs import to_shard
 from gossipml.runs import applying
-from gossipml.settings import FactorizationSettings
+from gossipml.settings.algorithms import FactorizationSettings
 
 
 def _columns(**given: Any) -> list[Rows]:

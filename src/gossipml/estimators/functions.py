@@ -10,7 +10,7 @@ from gossipml.network.node import Node, Result
 from gossipml.rules import gather
 from gossipml.runs.aggregate import of_columns
 from gossipml.runs.start import join, seed_from
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 
 def run(

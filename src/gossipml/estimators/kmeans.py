@@ -23,7 +23,7 @@ from gossipml.gossip.group import Gossip
 from gossipml.kernels.nearest import nearest_labels
 from gossipml.runs import kmeans
 from gossipml.runs.predict import label_rows
-from gossipml.settings import KMeansSettings
+from gossipml.settings.algorithms import KMeansSettings
 from gossipml.shard import Shard, for_kmeans
 
 

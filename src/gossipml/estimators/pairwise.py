@@ -9,7 +9,7 @@ from gossipml.arrays import Labels
 from gossipml.data import results
 from gossipml.estimators.decomposition import Decomposition, Embedding
 from gossipml.kernels.nearest import nearest_labels
-from gossipml.settings import MDSSettings, SpectralSettings
+from gossipml.settings.algorithms import MDSSettings, SpectralSettings
 
 
 def _of_pairs(tags: Any) -> Any:

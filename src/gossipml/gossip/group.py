@@ -13,7 +13,7 @@ from gossipml.arrays import Floats
 from gossipml.gossip.circle import Circle, ends_alike
 from gossipml.gossip.schedule import IndexedRound, schedule_for, uniform_rounds
 from gossipml.network.node import Node, pack, pack_json, unpack, unpack_json
-from gossipml.settings import GossipSettings
+from gossipml.settings.algorithms import GossipSettings
 
 Mass = NDArray[Any]  # float64, or an even number of float32
 Merge = Callable[[Floats, Floats], Floats]

@@ -4,7 +4,7 @@ import bisect
 import math
 import random
 
-from gossipml.settings import SimulatorSettings
+from gossipml.settings.running import SimulatorSettings
 
 CHURN_CYCLE = 100  # mean rounds from one spell offline to the next
 

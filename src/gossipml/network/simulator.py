@@ -24,7 +24,7 @@ from gossipml.network.cores import limit_blas, share_of_cores, threads_per_rank
 from gossipml.network.links import Links
 from gossipml.network.node import N_TAGS, Node, Program, Result, Split
 from gossipml.rules import check
-from gossipml.settings import PartitionSettings, SimulatorSettings
+from gossipml.settings.running import PartitionSettings, SimulatorSettings
 
 Letter = tuple[int, int, float, Floats]  # sender, tag, time of arrival, payload
 

@@ -14,7 +14,7 @@ from gossipml.network.node import Node
 from gossipml.rules import record
 from gossipml.runs import reading, start
 from gossipml.runs.holding import Holder
-from gossipml.settings import AGGREGATES, GossipSettings
+from gossipml.settings.algorithms import AGGREGATES, GossipSettings
 from gossipml.shard import Shard
 
 

@@ -22,7 +22,7 @@ from gossipml.rules import record
 from gossipml.runs import matrices, reading, start, supervising, writing
 from gossipml.runs.applying import whitening
 from gossipml.runs.matrices import Loaded
-from gossipml.settings import (
+from gossipml.settings.algorithms import (
     FactorizationSettings,
     GossipSettings,
     KMeansSettings,

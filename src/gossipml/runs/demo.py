@@ -7,7 +7,7 @@ import numpy as np
 
 from gossipml.network.node import Node
 from gossipml.runs.kmeans import fit, join
-from gossipml.settings import GossipSettings, KMeansSettings
+from gossipml.settings.algorithms import GossipSettings, KMeansSettings
 from gossipml.shard import Shard, block
 
 N_BLOBS = 40

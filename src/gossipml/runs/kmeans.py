@@ -25,7 +25,7 @@ from gossipml.network.node import Node
 from gossipml.rules import record
 from gossipml.runs import reading, start, supervising, writing
 from gossipml.runs.holding import Holder
-from gossipml.settings import KMeansSettings
+from gossipml.settings.algorithms import KMeansSettings
 from gossipml.shard import Shard, for_kmeans
 
 Report = Callable[[Iteration], None]

@@ -21,7 +21,7 @@ from gossipml.partition import MAX_CLASSES
 from gossipml.rules import record
 from gossipml.runs import reading, start, supervising, writing
 from gossipml.runs.holding import Holder
-from gossipml.settings import LearnSettings
+from gossipml.settings.algorithms import LearnSettings
 
 
 async def fit(

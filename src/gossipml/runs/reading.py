@@ -13,7 +13,7 @@ from gossipml.gossip.aggregates import minimum
 from gossipml.gossip.group import Gossip
 from gossipml.runs.start import number_rows
 from gossipml.runs.supervising import own_block
-from gossipml.settings import InputSettings, PartitionSettings
+from gossipml.settings.running import InputSettings, PartitionSettings
 
 _NAMES_A_FILE = re.compile(
     r".*(/|\{rank}|\*).*|synthetic:.*|.*\.(h5|hdf5|h5ad|nc|mat|np[yz]|[ct]sv|txt|gz|parquet|svm)(:.*)?",

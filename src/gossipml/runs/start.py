@@ -14,7 +14,7 @@ from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node
 from gossipml.rules import record
-from gossipml.settings import TOPOLOGIES, WALKS, GossipSettings
+from gossipml.settings.algorithms import TOPOLOGIES, WALKS, GossipSettings
 
 Settings = TypeVar("Settings", bound=GossipSettings)
 

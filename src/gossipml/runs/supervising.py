@@ -19,7 +19,7 @@ from gossipml.network import signals
 from gossipml.network.node import Node, Program, Result
 from gossipml.rules import record
 from gossipml.runs.fingerprint import fingerprint
-from gossipml.settings import RecoverySettings
+from gossipml.settings.running import RecoverySettings
 from gossipml.shard import Shard, block
 
 FEWEST_ROWS_TO_MOVE = 64  # per node

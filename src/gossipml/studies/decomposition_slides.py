@@ -10,7 +10,7 @@ from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.runs import decompose
 from gossipml.runs.matrices import Loaded
-from gossipml.settings import MDSSettings, SVDSettings
+from gossipml.settings.algorithms import MDSSettings, SVDSettings
 from gossipml.shard import Shard
 from gossipml.studies import figures
 from gossipml.studies.decomposition_plot import scree

@@ -13,7 +13,8 @@ from gossipml.gossip.group import Gossip
 from gossipml.partition import deal
 from gossipml.runs import kmeans
 from gossipml.runs.reading import Sources
-from gossipml.settings import KMeansSettings, StudySettings
+from gossipml.settings.algorithms import KMeansSettings
+from gossipml.settings.studies import StudySettings
 from gossipml.shard import Shard
 from gossipml.studies import figures
 from gossipml.studies.simulating import Findings, Request, simulate

@@ -9,7 +9,7 @@ from gossipml.gossip.group import Gossip
 from gossipml.partition import deal
 from gossipml.runs import learn
 from gossipml.runs.reading import Sources
-from gossipml.settings import LearnSettings
+from gossipml.settings.algorithms import LearnSettings
 from gossipml.studies import figures, learning_plot
 from gossipml.studies.simulating import Findings, Request, simulate
 

@@ -8,7 +8,7 @@ from gossipml.gossip.group import Gossip
 from gossipml.network.node import Node, Result
 from gossipml.network.simulator import Simulator
 from gossipml.runs import start
-from gossipml.settings import StudySettings
+from gossipml.settings.studies import StudySettings
 
 Findings = tuple[list[str], list[dict[str, Any]]]  # the files written, and the rows of the table
 

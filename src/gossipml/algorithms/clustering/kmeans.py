@@ -20,7 +20,7 @@ from gossipml.arrays import Floats, Held, pieces
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.kernels.nearest import nearest_labels
-from gossipml.settings import MAX_CODEBOOK, KMeansSettings
+from gossipml.settings.algorithms import MAX_CODEBOOK, KMeansSettings
 from gossipml.shard import Shard
 
 SEEDING_METHODS = ("kmeans++", "k-means++", "random", "independent")

@@ -13,7 +13,7 @@ from gossipml.arrays import Floats
 from gossipml.gossip.group import Gossip
 from gossipml.gossip.tracking import RunningTotal
 from gossipml.kernels import kernel
-from gossipml.settings import KMeansSettings
+from gossipml.settings.algorithms import KMeansSettings
 from gossipml.shard import Shard
 
 MOMENTUM = 0.92

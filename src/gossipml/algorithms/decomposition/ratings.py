@@ -18,7 +18,7 @@ from gossipml.errors import DivergenceError, InputError
 from gossipml.gossip.aggregates import maximum
 from gossipml.gossip.group import Gossip
 from gossipml.kernels import kernel
-from gossipml.settings import FactorizationSettings
+from gossipml.settings.algorithms import FactorizationSettings
 
 TOL, MAX_ITER = 1e-4, 500
 GRADIENT_STEPS = 3

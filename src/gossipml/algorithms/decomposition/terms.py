@@ -12,7 +12,7 @@ from gossipml.algorithms.decomposition.pairwise import refuse_negative_entries
 from gossipml.arrays import Floats, Integers, Matrix, Rows
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
-from gossipml.settings import LSISettings
+from gossipml.settings.algorithms import LSISettings
 from gossipml.shard import as_csr
 
 NO_WORDS = "this model was fitted on a matrix, so it knows no words"

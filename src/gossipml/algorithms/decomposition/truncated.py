@@ -12,7 +12,7 @@ from gossipml.algorithms.decomposition.walking import by_walking
 from gossipml.arrays import is_sparse
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
-from gossipml.settings import SolverSettings, SVDSettings
+from gossipml.settings.algorithms import SolverSettings, SVDSettings
 from gossipml.shard import Shard
 
 TOL, MAX_ITER = 1e-6, 5000

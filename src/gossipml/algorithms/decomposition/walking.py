@@ -14,7 +14,7 @@ from gossipml.errors import DivergenceError, InputError
 from gossipml.gossip.group import Gossip
 from gossipml.gossip.walk import MAX_AGE, walk
 from gossipml.kernels import kernel
-from gossipml.settings import SVDSettings
+from gossipml.settings.algorithms import SVDSettings
 
 TOL = 0.05
 SPARE_VECTORS = 4  # they widen the gap that the last wanted vector has to cross

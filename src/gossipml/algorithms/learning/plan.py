@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gossipml.errors import InputError
 from gossipml.gossip.walk import MAX_AGE
-from gossipml.settings import WALKS, LearnSettings
+from gossipml.settings.algorithms import WALKS, LearnSettings
 
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 200
 # Averaging lowers the noise but adds no steps, so a node with few rows needs more epochs.

@@ -18,7 +18,7 @@ from gossipml.arrays import Held, Matrix, Rows
 from gossipml.errors import InputError
 from gossipml.gossip.group import Gossip
 from gossipml.room import UNLIMITED, Room
-from gossipml.settings import WALKS, LearnSettings
+from gossipml.settings.algorithms import WALKS, LearnSettings
 
 
 @dataclass(frozen=True)

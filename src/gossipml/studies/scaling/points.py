@@ -13,7 +13,7 @@ from gossipml.data import results
 from gossipml.data.table import RANK_FIELD, Table
 from gossipml.errors import InputError
 from gossipml.network.cores import allowed_cores
-from gossipml.settings import ScaleSettings
+from gossipml.settings.studies import ScaleSettings
 
 DEFAULT_ROWS = {"strong": 1_000_000, "weak": 250_000}
 DEFAULT_K = {"kmeans": 256, "svd": 16, "learn": 0}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gossipml.data import results
-from gossipml.settings import SimulatorSettings
+from gossipml.settings.running import SimulatorSettings
 from gossipml.studies import figures
 from gossipml.studies.scaling.points import Study
 

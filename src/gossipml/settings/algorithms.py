@@ -1,4 +1,4 @@
-"""Every setting, declared once. Flags, constructors and the record in a result file derive from it."""
+"""What is computed, and by which gossip. The estimators take these too."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,35 +10,9 @@ MAX_CODEBOOK = 2**29  # values; seeding sends 2K rows in a message, and MPI coun
 AGGREGATES = ("min", "max", "sum", "mean")
 MODELS = ("logistic", "svm", "perceptron", "mlp")
 PROTOCOLS = ("paced", "async", "paper", "allreduce")
-STUDIES = ("kmeans", "learning", "decomposition")
 WALKS = ("walk", "merge")
 TOPOLOGIES = ("random", "exponential", "ring", "torus")
 
-
-_AMOUNT, _RANK = Rule("", float), Rule("", int)
-SPAN = Form(
-    "a number of rounds, or a range: 1-10, in Python (1, 10)",
-    lambda text: tuple(map(float, text.split("-"))) if "-" in text else float(text),
-    lambda value: (
-        _AMOUNT.accepts(value)
-        or (
-            isinstance(value, tuple | list)
-            and len(value) == 2
-            and all(map(_AMOUNT.accepts, value))
-            and value[0] <= value[1]
-        )
-    ),
-)
-BY_NODE = Form(
-    "a number for each of some nodes: 3:4,7:2, in Python {3: 4, 7: 2}",
-    lambda text: {
-        int(node): float(x) for node, x in (entry.split(":") for entry in text.split(","))
-    },
-    lambda value: (
-        isinstance(value, dict)
-        and all(_RANK.accepts(node) and _AMOUNT.accepts(x) for node, x in value.items())
-    ),
-)
 MODEL = Form(
     f"one of {', '.join(MODELS)}, or in Python an object with initial, gradient and scores",
     str,
@@ -55,15 +29,6 @@ WIDTHS = Form(
     lambda text: tuple(map(int, text.split(","))),
     lambda value: isinstance(value, tuple | list) and all(map(_UNITS.accepts, value)),
 )
-
-
-def _in_bytes(text: str) -> float:
-    number = text.upper().removesuffix("B").removesuffix("I")
-    power = "KMGT".find(number[-1:] or " ") + 1
-    return float(number[: -1 if power else None]) * 1024**power
-
-
-SIZE = Form("a size such as 500M or 4G", _in_bytes, Rule("", float, minimum=2**10).accepts)
 
 
 @dataclass(eq=False, repr=False)
@@ -294,185 +259,3 @@ class FactorizationSettings(SVDSettings):
 class SpectralSettings(SolverSettings):
     n_clusters: int = setting(8, "number of clusters", int, positional=True, flag="-k", minimum=1)
     n_init: int = setting(3, "number of starts of K-means", int, minimum=1)
-
-
-@dataclass(frozen=True)
-class RecoverySettings:
-    checkpoint: str | None = setting(
-        None, "save there as the run goes and on a signal; resume from there", str, metavar="DIR"
-    )
-    checkpoint_every: float = setting(60.0, "seconds between checkpoints", float, metavar="S")
-    balance: str = setting(
-        "auto",
-        "move rows of a shared file from slow ranks to fast ones",
-        str,
-        choices=("auto", "off"),
-    )
-
-
-@dataclass(frozen=True)
-class InputSettings:
-    columns: str | None = setting(
-        None,
-        "a table's features, by name or number from 0 (default: its numbers, less ids)",
-        str,
-        metavar="A,B,2-9",
-    )
-    drop: str | None = setting(None, "a table's columns to leave out", str, metavar="A,B")
-    header: str = setting(
-        "auto", "whether a text table's first line has names", str, choices=("auto", "yes", "no")
-    )
-    first_rows: int | None = setting(
-        None, "use only the first N rows (default: all)", int, flag="--rows", minimum=1
-    )
-    memory: float | None = setting(
-        None,
-        "the most that a rank may hold; the rest is streamed (default: its share of what is free)",
-        float,
-        form=SIZE,
-        metavar="SIZE",
-    )
-
-
-@dataclass(frozen=True)
-class PartitionSettings:
-    partition: str = setting(
-        "contiguous",
-        "how rows are dealt to nodes: in blocks, shuffled, by label, with each label spread "
-        "unevenly, or in unequal shares",
-        str,
-        choices=("contiguous", "iid", "label", "dirichlet", "size"),
-    )
-    skew: float = setting(
-        0.5,
-        "Dirichlet concentration for dirichlet and size; less is more uneven",
-        float,
-        minimum=0.001,
-    )
-
-
-@dataclass(frozen=True)
-class SimulatorSettings:
-    n_nodes: int = setting(
-        1,
-        "run N virtual nodes in this process, without MPI (default: no simulation)",
-        int,
-        positional=True,
-        flag="--simulate",
-        minimum=1,
-        maximum=100_000,
-    )
-    latency: float = setting(2e-6, "seconds that a message travels", float, metavar="S")
-    bandwidth: float = setting(1e10, "bytes that a node sends per second", float, minimum=1)
-    overhead: float = setting(
-        0.0, "seconds that a node spends on each message besides", float, metavar="S"
-    )
-    speed: float = setting(1e11, "multiply-adds that a node does per second", float, minimum=1)
-    period: float = setting(
-        1e-4,
-        "seconds in a round: the unit of --delay and --crash",
-        float,
-        minimum=1e-9,
-        metavar="S",
-    )
-    loss: float = setting(0.0, "chance that a message is lost", float, maximum=0.95, metavar="P")
-    delay: Any = setting(0.0, "rounds that a message is held up", tuple, form=SPAN, metavar="A-B")
-    churn: float = setting(
-        0.0, "share of the time that a node is offline", float, maximum=0.9, metavar="P"
-    )
-    slow: Any = setting(
-        None, "nodes that take so many times as long", dict, form=BY_NODE, metavar="NODE:X,..."
-    )
-    crash: Any = setting(
-        None, "nodes that die in that round", dict, form=BY_NODE, metavar="NODE:ROUND,..."
-    )
-
-
-@dataclass(frozen=True)
-class BoundSettings:
-    nodes: int = setting(2, "number of nodes, N", int, minimum=2, maximum=10_000)
-    delta: float = setting(
-        0.9,
-        "the chance with which the bound holds",
-        float,
-        minimum=1e-6,
-        maximum=0.999999,
-        metavar="P",
-    )
-    dim: int = setting(128, "number of columns, D", int, minimum=1, metavar="D")
-    epsilon: float = setting(
-        1e-3, "squared error allowed in a centroid", float, minimum=1e-24, maximum=4, metavar="E"
-    )
-
-
-def _list_of(rule: Rule, allowed: str) -> Form:
-    return Form(
-        allowed,
-        lambda text: tuple(dict.fromkeys(map(rule.parse, text.split(",")))),
-        lambda value: isinstance(value, tuple) and all(map(rule.accepts, value)),
-    )
-
-
-@dataclass(frozen=True)
-class ScaleSettings:
-    job: str = setting("kmeans", "what to time", str, choices=("kmeans", "learn", "svd"))
-    on: str = setting(
-        "local",
-        "ranks on this machine, a SLURM job for each point, or the simulator's clock",
-        str,
-        choices=("local", "slurm", "simulator"),
-    )
-    ranks: Any = setting(
-        None,
-        "the rank counts (default: powers of two, up to the cores here or else to 1000)",
-        tuple,
-        form=_list_of(
-            Rule("", int, minimum=1, maximum=100_000),
-            "whole numbers from 1 to 100000, such as 1,2,4",
-        ),
-        metavar="N,...",
-    )
-    protocols: Any = setting(
-        ("paced", "allreduce"),
-        "those to compare (default: paced,allreduce)",
-        tuple,
-        form=_list_of(
-            Rule("", str, choices=PROTOCOLS + WALKS), f"some of {', '.join(PROTOCOLS + WALKS)}"
-        ),
-        metavar="NAME,...",
-    )
-    repeats: int = setting(3, "runs of each point", int, minimum=1, maximum=1000)
-    iterations: int = setting(10, "of K-means, or epochs of learning", int, minimum=1)
-    rows: int | None = setting(
-        None,
-        "in all for strong, a rank for weak (default: as DATA allows, or 1,000,000 and 250,000)",
-        int,
-        minimum=1,
-    )
-    dim: int = setting(128, "columns of the generated rows", int, minimum=1, metavar="D")
-    k: int | None = setting(
-        None, "clusters or components (default: 256, or 16)", int, flag="-k", minimum=1
-    )
-    threads: int = setting(1, "for each rank", int, minimum=1, maximum=4096)
-    options: str = setting(
-        "",
-        "more flags for every run (default: none), as in --options='--model mlp'",
-        str,
-        metavar="FLAGS",
-    )
-    format: str = setting("png", "of the plots", str, choices=("png", "svg", "pdf"))
-
-
-@dataclass(frozen=True)
-class StudySettings:
-    study: str | None = setting(
-        None, "only this one (default: all; with DATA, kmeans)", str, choices=STUDIES
-    )
-    size: str = setting(
-        "quick", "up to 100 nodes, or the paper's 1000", str, choices=("quick", "full")
-    )
-    n_clusters: int = setting(32, "number of clusters", int, flag="-k", minimum=2, maximum=4096)
-    format: str = setting("png", "of the figures", str, choices=("png", "svg", "pdf"))
-    random_state: int = setting(
-        0, "seed of the data and the runs", int, flag="--seed", maximum=2**63 - 1
-    )

@@ -1,0 +1,1 @@
+"""Every setting, declared once. Flags, constructors and the record in a result file derive from it."""
