@@ -56,9 +56,9 @@ cdef inline double compare(const row_t* row, const double* centroid, Py_ssize_t 
     for v in range(HALF - 1):
         if d + v < width:
             last = row[d + v] - centroid[d + v]
-            rest += last * last
+            rest = add_product(rest, last, last)
             if sums:
-                sums[d + v] += weight * last
+                sums[d + v] = add_product(sums[d + v], weight, last)
     return rest + total((squares[0] + squares[1]) + (squares[2] + squares[3]))
 
 

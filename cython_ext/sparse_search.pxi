@@ -28,7 +28,7 @@ cdef class Band:
         self.memory, self.entries, self.first_label, self.count, self.stride = memory, entries, first_label, count, stride
         with nogil:
             for c in range(BAND):
-                self.norms[c] = 0 if c < count else INFINITY
+                self.norms[c] = 0
             while start < width:  # a stretch at a time, which stays in the first cache
                 length = min(64, width - start)
                 memset(entries + start * stride, 0, length * stride * sizeof(double))

@@ -44,7 +44,7 @@ cdef inline void fill_slab_row(double* target, const row_t* row, const row_t* up
 
 
 def dense_product(const row_t[:, :] rows, const double[::1] shift, bint squared, bint transposed,
-                      const double[:, :, ::1] block, double[:, ::1] out):
+                  const double[:, :, ::1] block, double[:, ::1] out):
     """out = A block, or out += A' block, where A is rows - shift or rows^2 - shift.
 
     Each row is contiguous. The block comes strip by strip. For A', `out` has whole strips and slabs.

@@ -39,6 +39,12 @@ typedef VECTOR(double, LANES / 2) doubles;
 OP ints all_ints(int32_t x) { return x - (ints){0}; }
 OP floats all_floats(float x) { return x - (floats){0}; }
 OP doubles all_doubles(double x) { return x - (doubles){0}; }
+/* Left to itself, the compiler fuses a scalar product and sum in some copies of a function and not in others. */
+#if defined(__FMA__) || defined(__AVX512F__) || defined(__aarch64__)
+OP double add_product(double sum, double a, double b) { return __builtin_fma(a, b, sum); }
+#else
+OP double add_product(double sum, double a, double b) { return sum + a * b; }
+#endif
 OP ints equal(ints a, ints b) { return a == b; }
 OP floats to_floats(ints a) { return __builtin_convertvector(a, floats); }
 

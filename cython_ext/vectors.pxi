@@ -17,6 +17,7 @@ cdef extern from "vectors.h" nogil:
     ints all_ints(int32_t)
     floats all_floats(float)
     doubles all_doubles(double)
+    double add_product(double, double, double)
     ints equal(ints, ints)
     ints smaller(ints, ints)
     ints larger(ints, ints)

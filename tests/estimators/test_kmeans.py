@@ -40,7 +40,7 @@ def test_any_layout_gives_the_same_result(convert):
     whole = np.round(ROWS * 10)
     expected, found = (GossipKMeans(4, random_state=0).fit(x) for x in (whole, convert(whole)))
     assert (found.labels_ == expected.labels_).all()
-    assert found.inertia_ == pytest.approx(expected.inertia_, 1e-14)
+    assert found.inertia_ == expected.inertia_
 
 
 def test_the_command_line_and_python_share_results(folder):

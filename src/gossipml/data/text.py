@@ -125,6 +125,7 @@ def _number(field: str) -> float | None:
 def _fields(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each line that is not empty or a comment, by its number."""
     tidy = str.strip if separator == " " else str
+    # Unlike a table's, these comments need no blank after their mark.
     cleaned = ("" if line.lstrip().startswith(("#", "%")) else tidy(line) for line in lines)
     reader = csv.reader(cleaned, delimiter=separator, skipinitialspace=True)
     for row in reader:

@@ -115,7 +115,8 @@ def searcher(rows: Matrix, centroids: Matrix, threads: int = 1) -> Search:
     if is_sparse(centroids):  # too many to hold densely, so each search lays them out anew
         return functools.partial(_search_sparse, lambda: _bands(centroids))
     if is_sparse(rows):
-        return functools.partial(_search_sparse, list(_bands(centroids, threads)).copy)
+        bands = list(_bands(centroids, threads))
+        return functools.partial(_search_sparse, lambda: bands)
     # Groups matter only to the few near ties.
     group_size = _possible_size(min(len(centroids), max(64, len(centroids) / 256)))
     if _is_small(*centroids.shape) or centroids.shape[1] <= NARROW:

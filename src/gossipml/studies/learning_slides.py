@@ -39,7 +39,7 @@ def reproduce(request: Request) -> Findings:
         raise InputError("the learning study needs DATA's --labels")
     whole = (
         learn.read_whole(Sources(request.data, labels=request.labels))[0]
-        if request.data and request.labels
+        if request.data
         else overlapping_classes(seed)
     )
     picture, numbers = figures.in_folder(
