@@ -11,11 +11,11 @@ import workloads
 from processes import Ranks
 
 
-def gossipml(rows, start, n_iter):
+def gossipml(rows, start, n_iter, threads=None):
     from gossipml import GossipKMeans
 
     model = GossipKMeans(len(start), init=start, max_iter=n_iter, tol=0, shift="off")
-    return model.fit(rows).cluster_centers_
+    return model.set_params(n_threads=threads).fit(rows).cluster_centers_
 
 
 def scikit_learn(rows, start, n_iter):
@@ -114,6 +114,7 @@ def predictor(tool, rows, start):
 TOOLS = {
     "gossipml": (gossipml, True),
     "gossipml-threads": (gossipml, False),
+    "gossipml-1-core": (lambda *arguments: gossipml(*arguments, threads=1), False),
     "scikit-learn": (scikit_learn, False),
     "faiss": (faiss, False),
     "oneDAL": (onedal, False),

@@ -1,4 +1,4 @@
-"""The other estimators on small and large inputs that they were not tuned to, beside scikit-learn.
+"""The other estimators on small and large inputs, beside scikit-learn.
 
 One process, on all cores; the least of the repeats, taking turns.
 """
@@ -30,7 +30,7 @@ def rows_of(n_rows, width, dtype):
 
 
 def pca(n_rows, width, dtype, k):
-    """scikit-learn's exact solvers; its randomized one is off by about 1e-3."""
+    """scikit-learn's exact solvers; its randomized one is approximate."""
     solvers = ["covariance_eigh", "arpack"]
     peers = [PCA(k, svd_solver=solver) for solver in solvers]
     return gossipml.GossipPCA(k), peers, [rows_of(n_rows, width, dtype)], "transform"

@@ -1,4 +1,4 @@
-"""K-means on shapes, types and data that it was not tuned to, beside the faster of scikit-learn and faiss.
+"""K-means on shapes, types and data beyond the five workloads, beside the faster of scikit-learn and faiss.
 
 Each tool runs in a process of its own, which this script starts by naming the tool.
 """

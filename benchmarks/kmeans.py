@@ -122,6 +122,13 @@ def predicting(flags):
         row(name, f"{ours:.3f}", f"{theirs:.3f}", f"{theirs / ours:.1f}×")
 
 
+def scaling(flags):
+    header("Seconds on sift-256", "1 rank, 1 thread", f"{CORES} ranks", "Speed-up")
+    seconds, _ = race(["gossipml-1-core", "gossipml"], "sift-256", flags.iterations, flags.repeats)
+    one, many = seconds.values()
+    row(f"{one:.2f}", f"{many:.2f}", f"{one / many:.2f}×")
+
+
 def arguments_for(name, path=None):
     n_clusters = workloads.CLUSTERS[name.removesuffix("-rotated")]
     data = path or workloads.path_of(name)
@@ -195,4 +202,6 @@ def add_flags(parser):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [speed, seeding, predicting, defaults, memory, exactness], add_flags)
+    run_parts(
+        __doc__, [speed, seeding, predicting, defaults, scaling, memory, exactness], add_flags
+    )
