@@ -1,4 +1,6 @@
 import os
+import random
+import secrets
 import sys
 from pathlib import Path
 
@@ -43,6 +45,13 @@ def pytest_runtest_makereport(item, call):
         )
         MPI.COMM_WORLD.Abort(1)
     return report
+
+
+@pytest.fixture(autouse=True)
+def repeatable_seeds(monkeypatch):
+    """A run without a seed draws one. In this process it draws the same ones every time."""
+    draws = random.Random(int(os.environ.get("GOSSIPML_TEST_SEED", 0)))
+    monkeypatch.setattr(secrets, "randbits", draws.getrandbits)
 
 
 @pytest.fixture

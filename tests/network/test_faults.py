@@ -120,27 +120,25 @@ def test_faults_cost_the_default_time_but_not_one_bit():
     assert faulty.summary_["virtual_seconds"] > 100 * clean.summary_["virtual_seconds"]
 
 
-@pytest.mark.parametrize("crash", ["0:0", "0:105", "2:100,4:101", "1:50,3:90"])
-def test_survivors_take_over_the_rows_of_a_shared_file(folder, crash):
+def rounds_of(run):
+    """The seed changes a run's length, so a death in a fixed round could come after the end."""
+    return run["virtual_seconds"] / Simulator.period
+
+
+def rerun_flags(run, deaths):
+    """For the same run again, in which each node dies after that share of it."""
+    crash = ",".join(f"{node}:{share * rounds_of(run)}" for node, share in deaths.items())
+    return "--seed", run["seed"], "--crash", crash
+
+
+@pytest.mark.parametrize("deaths", [{0: 0}, {0: 0.9}, {2: 0.8, 4: 0.81}, {1: 0.4, 3: 0.7}])
+def test_survivors_take_over_the_rows_of_a_shared_file(folder, deaths):
     np.save("start.npy", START)
-    job = [
-        "kmeans",
-        truth.write("rows.h5", X=ROWS),
-        "-k",
-        8,
-        "-o",
-        "out.h5",
-        "--init",
-        "start.npy",
-        "--shift",
-        "off",
-        "--simulate",
-        5,
-        "--delay",
-        1,
-    ]
-    undisturbed, found = summary(*job), summary(*job, "--crash", crash)
-    assert found["lost_ranks"] == [int(entry[0]) for entry in crash.split(",")]
+    job = ["kmeans", truth.write("rows.h5", X=ROWS), "-k", 8, "-o", "out.h5"]
+    job += ["--init", "start.npy", "--shift", "off", "--simulate", 5, "--delay", 1]
+    undisturbed = summary(*job)
+    found = summary(*job, *rerun_flags(undisturbed, deaths))
+    assert found["lost_ranks"] == list(deaths)
     assert found["inertia"] == pytest.approx(undisturbed["inertia"], 1e-9)
     assert (
         truth.read("out.h5", "labels") == truth.nearest(ROWS, truth.read("out.h5", "centroids"))
@@ -150,20 +148,8 @@ def test_survivors_take_over_the_rows_of_a_shared_file(folder, crash):
 def test_private_rows_are_lost_with_their_node(folder):
     for rank, part in enumerate(np.split(ROWS, 3)):
         truth.write(f"{rank}.h5", X=part)
-    status, out, _ = command(
-        "kmeans",
-        "{rank}.h5",
-        "-k",
-        4,
-        "-o",
-        "out.h5",
-        "--simulate",
-        3,
-        "--delay",
-        1,
-        "--crash",
-        "1:100",
-    )
+    job = "kmeans", "{rank}.h5", "-k", 4, "-o", "out.h5", "--simulate", 3, "--delay", 1
+    status, out, _ = command(*job, *rerun_flags(summary(*job), {1: 0.75}))
     assert (status, "lost ranks 1: their rows are missing" in out) == (3, True)
     expected = truth.nearest(ROWS, truth.read("out.h5", "centroids"))
     expected[300:600] = -1
@@ -171,8 +157,10 @@ def test_private_rows_are_lost_with_their_node(folder):
 
 
 def test_rows_in_memory_are_lost_with_their_node():
+    undisturbed = GossipKMeans(4, network=Simulator(3, delay=1)).fit(ROWS).summary_
+    network = Simulator(3, delay=1, crash={0: 0.75 * rounds_of(undisturbed)})
     with pytest.warns(UserWarning, match=r"rows of nodes \[0\] were lost"):
-        model = GossipKMeans(4, network=Simulator(3, delay=1, crash={0: 100})).fit(ROWS)
+        model = GossipKMeans(4, network=network, random_state=undisturbed["seed"]).fit(ROWS)
     assert (model.labels_[:300] == -1).all()
     assert model.inertia_ == pytest.approx(truth.sse(ROWS[300:], model.cluster_centers_))
 
