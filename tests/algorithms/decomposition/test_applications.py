@@ -190,6 +190,13 @@ def test_unseen_ratings_are_predicted_to_the_noise(protocol, network):
     assert np.sqrt(np.mean(errors**2)) < 0.14
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_few_ratings_are_fitted_to_the_noise_whatever_the_seed(seed):
+    users, items, ratings = (values[:1700] for values in truth.ratings(seed=seed))
+    model = GossipFactorization(2, alpha=0.1, random_state=seed).fit_ratings(users, items, ratings)
+    assert model.summary_["rmse"] < 0.09
+
+
 def test_ratings_end_at_a_stationary_point_on_any_network():
     model, alone = rated(Simulator(2), tol=1e-12, max_iter=5000), rated(tol=1e-12, max_iter=5000)
     np.testing.assert_allclose(model.components_, alone.components_, atol=1e-3)

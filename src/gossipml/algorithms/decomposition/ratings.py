@@ -1,7 +1,7 @@
 """Low rank with missing entries: rating ~ mean + user's bias + item's bias + x . y.
 
 The default alternates between the users, whom each node fits alone, and the items, whose equations are
-summed by gossip. Both take a few steps of conjugate gradients, so no message is larger than Y.
+summed by gossip. Both take a few steps of conjugate gradients, so no message is much larger than Y.
 """
 
 from collections.abc import Awaitable, Callable
@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from gossipml.algorithms.decomposition.lanczos import Progress
+from gossipml.algorithms.decomposition.operand import Operand
+from gossipml.algorithms.decomposition.svd import orthonormal, rayleigh_ritz
 from gossipml.algorithms.decomposition.truncated import refuse_large_k
 from gossipml.algorithms.decomposition.walking import Route
 from gossipml.arrays import Floats, Integers, Matrix
@@ -23,6 +25,8 @@ from gossipml.settings.algorithms import FactorizationSettings
 TOL, MAX_ITER = 1e-4, 500
 GRADIENT_STEPS = 3
 BIAS_PENALTY = 0.3  # of alpha
+POWER_STEPS, SPARE_VECTORS = 6, 4
+START_SIZE = 0.4  # of an item's factor
 WALK_RATE, WALK_PASSES = 0.03, 30
 
 Total = Callable[[Floats], Awaitable[Floats]]
@@ -116,6 +120,29 @@ async def _errors(
     return error, error + penalty
 
 
+async def _spectral_start(gossip: Gossip, ratings: Matrix, penalties: Floats) -> Floats:
+    """The items' biases, and roughly the leading singular vectors of what the biases leave.
+
+    From random factors, a fit of sparse ratings often ends in a poor local minimum.
+    """
+    (n_users, n_items), k = ratings.shape, len(penalties) - 1
+    by_item, users, items = ratings.T.tocsr(), np.zeros((n_users, 1)), np.zeros((n_items, 1))
+    for _ in range(2):
+        users = await refit(ratings, users, items, penalties[-1:], 1)
+        items = await refit(by_item, items, users, penalties[-1:], 1, gossip.total)
+    residuals = ratings.copy()
+    residuals.data -= items[ratings.indices, 0] + np.repeat(users, np.diff(ratings.indptr))
+    operand, rng = Operand(residuals), np.random.default_rng([gossip.seed, 14])
+    vectors = rng.normal(size=(n_items, min(k + SPARE_VECTORS, n_items)))
+    for _ in range(POWER_STEPS):
+        await gossip.node.pause(2 * ratings.nnz * vectors.shape[1])
+        (vectors,) = await gossip.decide(
+            operand.normal_times(vectors), lambda sums: [orthonormal(sums)]
+        )
+    leading = (await rayleigh_ritz(gossip, operand, vectors, k)).components
+    return np.column_stack([leading.T * START_SIZE * np.sqrt(n_items), items])
+
+
 async def _alternate(
     gossip: Gossip,
     ratings: Matrix,
@@ -203,8 +230,7 @@ async def factorize_ratings(
     extremes = [-ratings.data.min(initial=np.inf), ratings.data.max(initial=-np.inf)]
     lowest, highest = (await maximum(gossip, extremes)).tolist()
     ratings, penalties = standardized(ratings, mean, scale), penalties_for(settings.alpha, k)
-    items = np.random.default_rng([gossip.seed, 14]).normal(0, 0.1, (n_items, k + 1))
-    items[:, -1] = 0
+    items = np.ascontiguousarray(await _spectral_start(gossip, ratings, penalties))
     if settings.walk:
         items = await _walk(gossip, ratings, items, penalties, settings, int(n_users), progress)
     else:
