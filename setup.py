@@ -12,6 +12,7 @@ VARIANTS = {"cpu": [], "baseline": []}
 if platform.machine() == "x86_64":
     VARIANTS["avx2"] = ["-mavx2", "-mfma"]
     VARIANTS["avx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"]
+    VARIANTS["vnni"] = [*VARIANTS["avx512"], "-mavx512vnni"]
 
 # The two math flags let loops with sqrt and comparisons vectorize; no result changes.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]

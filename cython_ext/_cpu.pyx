@@ -10,8 +10,9 @@ cdef extern from *:
     """
     bint HAS_AVX2 '(HAS("avx2") && HAS("fma"))'
     bint HAS_AVX512 '(HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))'
+    bint HAS_VNNI 'HAS("avx512vnni")'
 
 
 def supported_variants():
     """Fastest first."""
-    return ["avx512"] * HAS_AVX512 + ["avx2"] * HAS_AVX2 + ["baseline"]
+    return ["vnni"] * (HAS_AVX512 and HAS_VNNI) + ["avx512"] * HAS_AVX512 + ["avx2"] * HAS_AVX2 + ["baseline"]

@@ -27,6 +27,8 @@ cdef inline void snap_across(const Geometry* g, const row_t** rows, const row_t*
             columns[i * SWEPT_VECTORS] = pairs[i]
         columns += HALF * SWEPT_VECTORS
         d += LANES
+    for i in range(LANES):  # whole vectors are read, so a row may reach into one more cache line
+        prefetch(upcoming[i] + d - 1, 0, 3)
 
 
 cdef inline void norms_across(const ints* columns, Py_ssize_t n_pairs, ints* norms) noexcept nogil:
@@ -49,18 +51,18 @@ cdef inline void score_two_across(const int32_t* entries, const ints* columns, P
     """Score the centroids in this lane of a panel and the next, and keep each row's two least, stamped."""
     cdef ints sums[2][SWEPT_VECTORS]
     cdef ints stamped
-    cdef const ints* end = columns + n_pairs * SWEPT_VECTORS
+    cdef Py_ssize_t p = 0
     cdef int c, v
     for c in range(2):
         for v in range(SWEPT_VECTORS):
             sums[c][v] = all_ints(entries[lane + c])
     while True:
-        entries += PANEL
         for c in range(2):
             for v in range(SWEPT_VECTORS):
-                sums[c][v] = add_products(sums[c][v], columns[v], all_ints(entries[lane + c]))
+                sums[c][v] = add_products(sums[c][v], columns[v], all_ints(entries[lane + (entry_of(c, p, 2) >> 1)]))
         columns += SWEPT_VECTORS
-        if columns == end:
+        p += 1
+        if p == n_pairs:
             break
     for c in range(2):
         for v in range(SWEPT_VECTORS):

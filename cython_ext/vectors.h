@@ -59,12 +59,13 @@ OP ints smaller(ints a, ints b) { return b ^ ((a ^ b) & (a < b)); }
 OP ints larger(ints a, ints b) { return a ^ ((a ^ b) & (a < b)); }
 #endif
 
-/* The first `span` int16s (2, 4 or 8), over and over. */
+/* The first `span` int16s (2, 4, 8, or with 16 lanes 16), over and over. */
 OP ints repeated(const int16_t *x, int span) {
     typedef VECTOR(int64_t, LANES / 2) longs;
     if (span == 2) { int32_t two; memcpy(&two, x, 4); return all_ints(two); }
     if (span == 4) { int64_t four; memcpy(&four, x, 8); return (ints)(four - (longs){0}); }
 #if LANES == 16
+    if (span == 16) return (ints)_mm512_broadcast_i32x8(_mm256_loadu_si256((const void *)x));
     return (ints)_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)x));
 #elif LANES == 8
     return (ints)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)x));
@@ -73,12 +74,26 @@ OP ints repeated(const int16_t *x, int span) {
 #endif
 }
 
+/* Each run of `span` int16s (2, 4 or 8) changes places with its neighbour. Only 16 lanes need it. */
+OP ints swapped(ints a, int span) {
+#if LANES == 16
+    if (span == 8) return (ints)_mm512_shuffle_i32x4((RAW)a, (RAW)a, 0xB1);
+    return (ints)(span == 2 ? _mm512_shuffle_epi32((RAW)a, 0xB1) : _mm512_shuffle_epi32((RAW)a, 0x4E));
+#else
+    __builtin_trap();
+#endif
+}
+
 /* packed: each run of four lanes of a, then of b, clipped to int16.
  * add_products: a lane of a and of b is two int16s; the lane of sum gains their dot product, and may wrap. */
 #ifdef X86
 OP ints rounded(floats a) { return (ints)X86(cvtps_epi32)(a); }
 OP ints packed(ints a, ints b) { return (ints)X86(packs_epi32)((RAW)a, (RAW)b); }
+#ifdef __AVX512VNNI__
+OP ints add_products(ints sum, ints a, ints b) { return (ints)_mm512_dpwssd_epi32((RAW)sum, (RAW)a, (RAW)b); }
+#else
 OP ints add_products(ints sum, ints a, ints b) { return (ints)X86(add_epi32)((RAW)sum, X86(madd_epi16)((RAW)a, (RAW)b)); }
+#endif
 #elif defined(__aarch64__)
 OP ints rounded(floats a) { return vcvtnq_s32_f32(a); }
 OP ints packed(ints a, ints b) { return (ints)vcombine_s16(vqmovn_s32(a), vqmovn_s32(b)); }

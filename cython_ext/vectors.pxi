@@ -25,6 +25,7 @@ cdef extern from "vectors.h" nogil:
     ints packed(ints, ints)
     floats to_floats(ints)
     ints repeated(const int16_t*, int)
+    ints swapped(ints, int)
     ints add_products(ints, ints, ints)
     ints ints_from_bytes(const uint8_t*)
     doubles doubles_from_floats(const float*)
