@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -127,7 +127,7 @@ class Node(ABC):
         """The messages with this tag that are here by now, from anyone. It does not wait."""
 
     @abstractmethod
-    async def next_round(self) -> None:
+    def next_round(self) -> Awaitable[None]:
         """Let a moment pass: the pace of a loop that waits for nobody."""
 
     @abstractmethod

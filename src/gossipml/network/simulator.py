@@ -11,7 +11,7 @@ import math
 import operator
 import time
 import types
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -252,9 +252,9 @@ class SimulatedNode(Node):
         if self._churns:
             self.clock = self.simulation.links.online_from(self.rank, self.clock)
 
-    async def next_round(self) -> None:
+    def next_round(self) -> Awaitable[None]:
         self._spend(self.simulation.settings.period)
-        await self._let_others_catch_up()
+        return self._let_others_catch_up()
 
     async def pause(self, work: float = 0) -> None:
         if signals.received:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gossipml.algorithms.learning.models import Model, Network
 from gossipml.algorithms.learning.plan import Plan
-from gossipml.algorithms.learning.rounds import Rounds, Visit
+from gossipml.algorithms.learning.rounds import Rounds, Window
 from gossipml.arrays import Integers, Rows, Singles, aligned_empty
 from gossipml.errors import InputError
 from gossipml.kernels import kernel
@@ -42,23 +42,31 @@ class Learner(ABC):
 
     def train(self, parameters: Singles, number: int, correction: Singles | None = None) -> float:
         """That round's steps, in place, with the correction spread over them. Gives their work."""
-        n_rows, done = self._rounds.begin(), 0
-        self.n_rounds, self.n_steps = self.n_rounds + 1, self.n_steps + n_rows
-        while done < n_rows:
-            visit = self._rounds.take(n_rows - done)
-            share, time = len(visit.order) / n_rows, (number + done / n_rows) * self._span
-            own = correction if correction is None or share == 1 else correction * np.float32(share)
-            self.loss += self._descend(parameters, visit, time, share * self._span, own)
-            done += len(visit.order)
-        if not n_rows and correction is not None:
-            parameters -= self.rate(number) * correction
+        n_rows, span = 0, self._span
+        for window, rows, before, share, is_last in self._rounds.visits:
+            if len(rows):
+                own = (
+                    correction
+                    if correction is None or share == 1
+                    else correction * np.float32(share)
+                )
+                time = (number + before) * span
+                self.loss += self._descend(parameters, window, rows, time, share * span, own)
+                n_rows += len(rows)
+            elif correction is not None:
+                parameters -= self.rate(number) * correction
+            if is_last:
+                break
+        self.n_rounds += 1
+        self.n_steps += n_rows
         return n_rows * self._work_per_row
 
     @abstractmethod
     def _descend(
         self,
         parameters: Singles,
-        visit: Visit,
+        window: Window,
+        rows: Integers,
         time: float,
         span: float,
         correction: Singles | None,
@@ -85,23 +93,21 @@ class LinearLearner(Learner):
         if name == "logistic":
             self.start_loss = math.log(max(2, n_scores))
 
-    def _turn_to(self, visit: Visit) -> None:
-        self._scaled, self._kernel = (
-            visit.scaled,
-            self._layout(visit.scaled, visit.classes, *self._problem),
-        )
+    def _turn_to(self, window: Window) -> None:
+        self._window, self._kernel = window, self._layout(*window, *self._problem)
 
     def _descend(
         self,
         parameters: Singles,
-        visit: Visit,
+        window: Window,
+        rows: Integers,
         time: float,
         span: float,
         correction: Singles | None,
     ) -> float:
-        if visit.scaled is not self._scaled:
-            self._turn_to(visit)
-        return self._kernel.descend(parameters, visit.order, time, span, correction)
+        if window is not self._window:
+            self._turn_to(window)
+        return self._kernel.descend(parameters, rows, time, span, correction)
 
     def start(self) -> Singles:
         return aligned_zeros(self.size)
@@ -128,9 +134,11 @@ class BatchLearner(Learner):
         self._longest = LONGEST_GRADIENT if isinstance(model, Network) else math.inf
         self._initial, self.size = initial, len(initial) + len(initial) % 2
 
-    def _gradient(self, parameters: Singles, visit: Visit, rows: Integers) -> tuple[float, Singles]:
+    def _gradient(
+        self, parameters: Singles, window: Window, rows: Integers
+    ) -> tuple[float, Singles]:
         own = parameters[: len(self._initial)]
-        loss, gradient = self._model.gradient(own, visit.scaled[rows], visit.classes[rows])
+        loss, gradient = self._model.gradient(own, window.scaled[rows], window.classes[rows])
         if np.shape(gradient) != own.shape:
             raise InputError(
                 f"the model's gradient has shape {np.shape(gradient)}, and its parameters {own.shape}"
@@ -140,19 +148,19 @@ class BatchLearner(Learner):
     def _descend(
         self,
         parameters: Singles,
-        visit: Visit,
+        window: Window,
+        rows: Integers,
         time: float,
         span: float,
         correction: Singles | None,
     ) -> float:
-        rows = visit.order
         total, n_batches = 0.0, max(1, round(len(rows) / self._plan.batch_size))
         with np.errstate(all="ignore"):  # divergence is found in the totals
             for number in range(n_batches):
                 batch = rows[
                     len(rows) * number // n_batches : len(rows) * (number + 1) // n_batches
                 ]
-                loss, gradient = self._gradient(parameters, visit, batch)
+                loss, gradient = self._gradient(parameters, window, batch)
                 rate = self.step_size.at(time + span * number / n_batches)
                 decay, share = self._plan.alpha * len(batch), len(batch) / len(rows)
                 kernel().take_step(
@@ -164,10 +172,9 @@ class BatchLearner(Learner):
     def start(self) -> Singles:
         parameters = aligned_zeros(self.size)
         parameters[: len(self._initial)] = self._initial
-        if len((sample := self._rounds.sample).order):
-            self.start_loss = abs(self._gradient(parameters, sample, sample.order)[0]) / len(
-                sample.order
-            )
+        if len(rows := self._rounds.sampled):
+            loss, _ = self._gradient(parameters, self._rounds.sample, rows)
+            self.start_loss = abs(loss) / len(rows)
         return parameters
 
     def exported(self, parameters: Singles) -> Singles:

@@ -14,10 +14,16 @@ from gossipml.kernels.threads import one_ahead
 N_SAMPLED = 64
 
 
-class Visit(NamedTuple):
+class Window(NamedTuple):
+    """The rows at hand: all of them, unless they are on disk."""
+
     scaled: Any  # as `Scaling.applied` gives rows
     classes: Labels
-    order: Integers  # places in those two
+
+
+# Places in a window; the shares of their round that come before them and that they are; and whether
+# they end it. A plain tuple, since a simulated node may make one for every row.
+Visit = tuple[Window, Integers, float, float, bool]
 
 
 class Rounds:
@@ -34,38 +40,46 @@ class Rounds:
             is_sparse(rows),
             values_per_row(rows),
         )
-        self._n_parts, self._part, self._used = n_parts, -1, 0
-        first = np.arange(min(self.n_rows, N_SAMPLED))
+        self.sampled = np.arange(n_sampled := min(self.n_rows, N_SAMPLED))
 
         def gathered(values: Held, runs: Integers) -> Held:
             return values.gather(runs) if is_on_disk(values) else values[rows_in(runs)]
 
-        self._windows: Iterator[Visit]
+        ordered: Iterator[tuple[Window, Integers]]
         if is_on_disk(rows) or is_on_disk(classes):
-            self.sample = Visit(scaling.applied(rows[: len(first)]), classes[: len(first)], first)
-            self._windows = one_ahead(
-                Visit(scaling.applied(gathered(rows, runs)), gathered(classes, runs), order.copy())
-                for runs, order in windows(rows, rng)
-            )
-        else:
-            self.sample = Visit(scaled := scaling.applied(rows), classes, first)
-            self._windows = (
-                Visit(
-                    scaled, classes, order if len(order) == len(classes) else rows_in(runs)[order]
+            self.sample = Window(scaling.applied(rows[:n_sampled]), classes[:n_sampled])
+            ordered = one_ahead(
+                (
+                    Window(scaling.applied(gathered(rows, runs)), gathered(classes, runs)),
+                    order.copy(),
                 )
                 for runs, order in windows(rows, rng)
             )
-        self._window = self.sample._replace(order=first[:0])
+        else:
+            whole = self.sample = Window(scaling.applied(rows), classes)
+            ordered = (
+                (whole, order if len(order) == len(classes) else rows_in(runs)[order])
+                for runs, order in windows(rows, rng)
+            )
+        self.visits = _in_rounds(ordered, self.sample, self.n_rows, n_parts)
 
-    def begin(self) -> int:
-        """The next round's number of rows. A node with more takes more steps, so all rows weigh alike."""
-        part = self._part = (self._part + 1) % self._n_parts
-        return self.n_rows * (part + 1) // self._n_parts - self.n_rows * part // self._n_parts
 
-    def take(self, count: int) -> Visit:
-        """That many rows, or fewer at the end of a window."""
-        if self._used >= len(self._window.order):
-            self._window, self._used = next(self._windows), 0
-        scaled, classes, order = self._window
-        self._used += count
-        return Visit(scaled, classes, order[self._used - count : self._used])
+def _in_rounds(
+    ordered: Iterator[tuple[Window, Integers]], window: Window, n_rows: int, n_parts: int
+) -> Iterator[Visit]:
+    """A node with more rows takes more steps in a round, so that all rows weigh alike."""
+    order = nothing = np.arange(0)
+    while True:
+        for part in range(n_parts):
+            done, count = 0, n_rows * (part + 1) // n_parts - n_rows * part // n_parts
+            if not count:
+                yield window, nothing, 0, 1, True
+            while done < count:
+                if order is nothing:
+                    window, order = next(ordered)
+                if len(order) <= (left := count - done):
+                    places, order = order, nothing
+                else:
+                    places, order = order[:left], order[left:]
+                yield window, places, done / count, len(places) / count, len(places) == left
+                done += len(places)
