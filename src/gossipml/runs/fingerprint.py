@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gossipml.algorithms.clustering.seeding import scrambled
 from gossipml.arrays import Matrix, Rows, is_sparse, part_of, pieces
 from gossipml.gossip.group import Gossip
+from gossipml.kernels import kernel
 from gossipml.shard import Shard
 
 
@@ -24,7 +24,7 @@ def _by_row(rows: Matrix) -> Rows:
         return np.array([zlib.crc32(name.encode()) for name in names], np.uint64)[places]
     if rows.ndim == 1:
         return _bits(rows)
-    factors = scrambled(np.arange(rows.shape[1]), 1) | np.uint64(1)
+    factors = kernel().scrambled(np.arange(rows.shape[1]), 1) | np.uint64(1)
     if is_sparse(rows):
         sums = np.append(
             np.uint64(0), ((_bits(rows.data) + np.uint64(1)) * factors[rows.indices]).cumsum()
@@ -34,6 +34,7 @@ def _by_row(rows: Matrix) -> Rows:
 
 
 async def fingerprint(gossip: Gossip, shard: Shard, *per_row: Any) -> int:
+    scrambled = kernel().scrambled
     own = sum(
         int(
             scrambled(

@@ -12,7 +12,6 @@ from gossipml.arrays import (
     Held,
     Integers,
     Matrix,
-    Rows,
     as_dense,
     is_sparse,
     part_of,
@@ -29,18 +28,9 @@ MIN_AVERAGED_ROWS = 5
 POOL_VALUES = 2**22
 
 
-def scrambled(numbers: Rows, stream: int) -> Rows:
-    """64 bits that look random, for each number (SplitMix64's mixer)."""
-    bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(stream)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    return bits
-
-
 def exponentials(numbers: Integers, stream: int) -> Floats:
     """An Exp(1) draw that is a function of the row number alone."""
-    return -np.log(((scrambled(numbers, stream) >> np.uint64(12)).astype(float) + 0.5) * 2.0**-52)
+    return -np.log(kernel().uniforms(np.ascontiguousarray(numbers, np.int64), stream))
 
 
 async def draw_rows(
@@ -71,11 +61,10 @@ async def kmeans_parallel(
     draws, n_drawn = list[Matrix](), 0
 
     def approach(search: Search, offset: int, part: slice) -> None:
-        labels, so_far = np.empty(part.stop - part.start, np.int32), distances[part]
+        labels = np.empty(part.stop - part.start, np.int32)
         found = np.empty(len(labels))
         search(part_of(shard.rows, part), labels, distances=found)
-        np.copyto(nearest[part], labels + offset, where=found < so_far)
-        np.minimum(so_far, found, out=so_far)
+        kernel().keep_nearer(nearest[part], distances[part], labels, found, offset)
 
     for size in [1] + [OVERSAMPLING * count] * SAMPLING_ROUNDS:
         drawn = await draw_rows(gossip, shard, size, rng, distances if draws else None)
@@ -122,7 +111,7 @@ def _folded(rows: Matrix) -> Floats:
     """Points as far apart as these rows: the columns in use, which share places if they are too many."""
     used, places = np.unique(rows.indices, return_inverse=True)
     width = max(1, min(len(used), max(256, POOL_VALUES // rows.shape[0])))
-    signs = 1 - 2.0 * (scrambled(used, 0) >> np.uint64(63))
+    signs = 1 - 2.0 * (kernel().scrambled(used, 0) >> np.uint64(63))
     return type(rows)(
         (rows.data * signs[places], places % width, rows.indptr), (rows.shape[0], width)
     ).toarray()
