@@ -10,7 +10,7 @@ import sys
 from gossipml import Simulator
 from gossipml.cli.main import main
 from gossipml.gossip.group import Gossip
-from gossipml.network.launcher import launch_command
+from gossipml.network.launcher import SESSION_BASE, launch_command, session_folder
 from gossipml.settings.algorithms import GossipSettings
 
 SECONDS = 120
@@ -37,7 +37,8 @@ def process(command, **variables):
 def mpirun(n_ranks, command, surviving=False, **variables):
     command, environment = launch_command(n_ranks, command, surviving)
     defaults = {name: value for name, value in environment.items() if name not in os.environ}
-    return process(command, **defaults | variables)
+    with session_folder() as folder:
+        return process(command, **{SESSION_BASE: folder} | defaults | variables)
 
 
 def command(*arguments):

@@ -13,7 +13,13 @@ from gossipml.cli import report
 from gossipml.cli.flags import add_command
 from gossipml.errors import InputError
 from gossipml.network.cores import allowed_cores, threads_per_rank
-from gossipml.network.launcher import launch_command, launcher_of, loaded_library
+from gossipml.network.launcher import (
+    SESSION_BASE,
+    launch_command,
+    launcher_of,
+    loaded_library,
+    session_folder,
+)
 from gossipml.network.world import launched_size, mpi_world
 
 TRIAL_SECONDS = 60
@@ -67,9 +73,11 @@ def _mpi() -> Iterator[Finding]:
     launcher = launcher_of(library)
     command, environment = launch_command(2, [sys.executable, "-c", TRIAL])
     try:
-        trial = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=TRIAL_SECONDS
-        )
+        with session_folder() as folder:
+            environment.setdefault(SESSION_BASE, folder)
+            trial = subprocess.run(
+                command, env=environment, capture_output=True, text=True, timeout=TRIAL_SECONDS
+            )
         failure = trial.returncode and (trial.stderr.strip("-\n") or "no message")[-400:]
     except subprocess.TimeoutExpired:
         failure = f"no answer in {TRIAL_SECONDS} s"

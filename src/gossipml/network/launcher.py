@@ -16,6 +16,7 @@ from gossipml.network.signals import STOP_SIGNALS
 from gossipml.network.world import NO_LIBRARY, START_SECONDS, STARTED, STATUS_FILE, tell_launcher
 
 LAUNCHES, BIRTH_SECONDS = 3, 10
+SESSION_BASE = "PRTE_MCA_prte_tmpdir_base"
 _SET_PARENT_DEATH_SIGNAL = 1
 
 # A child asks, so that this process never loads MPI and a broken library cannot take it down.
@@ -91,6 +92,11 @@ def launch_command(
     return command + program, defaults | dict(os.environ)
 
 
+def session_folder() -> "tempfile.TemporaryDirectory[str]":
+    """Open MPI 5 names its files by process id, and will not start if a killed launcher left such files."""
+    return tempfile.TemporaryDirectory(prefix="gossipml-", ignore_cleanup_errors=True)
+
+
 def launch(n_ranks: int, program: list[str], checkpointing: bool = False) -> int:
     """Run the program on local ranks and return its exit status."""
     command, environment = launch_command(n_ranks, program, os.environ.get("GOSSIPML_ULFM") != "0")
@@ -101,12 +107,12 @@ def launch(n_ranks: int, program: list[str], checkpointing: bool = False) -> int
         forwarded.append(number)
 
     for _ in range(LAUNCHES):
-        with tempfile.NamedTemporaryFile(prefix="gossipml-") as file:
-            environment[STATUS_FILE], notes = file.name, Path(file.name)
+        with session_folder() as folder:
+            (notes := Path(folder, "status")).touch()
             # A launcher kills its ranks on any signal but SIGUSR1, so Ctrl-C must not reach it.
             launcher = subprocess.Popen(
                 command,
-                env=environment,
+                env={SESSION_BASE: folder} | environment | {STATUS_FILE: str(notes)},
                 preexec_fn=_end_with_parent,
                 start_new_session=checkpointing,
             )
